@@ -1,0 +1,12 @@
+package engine
+
+// dynamo is the frontend. Dynamo's workers export their engine's own metrics.
+func dynamo() *Engine {
+	e := &Engine{Name: "dynamo", Overlaps: true, prefixes: []string{"dynamo_frontend_"}, modelLabels: []string{"model"}}
+	prompt, cached := e.signal(RequestTokens, "input_sequence_tokens_sum"), e.counter("cached_tokens_sum")
+	e.Ledgers = []*Ledger{plainLedger("dynamo/frontend", "as the frontend relays a response",
+		Recipe{Prompt: sum(prompt), Cached: sum(cached)}, cached)}
+	e.firstTokenHistogram("time_to_first_token_seconds")
+	e.signal(Requests, "input_sequence_tokens_count")
+	return e
+}

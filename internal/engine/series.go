@@ -1,0 +1,142 @@
+package engine
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
+)
+
+// UnitLabel carries what a HELP line said about a counter's unit, since samples have no HELP.
+const UnitLabel = "tierstat_unit"
+
+// Roles in prefill/decode disaggregation.
+const (
+	Prefill = "prefill"
+	Decode  = "decode"
+	Unified = "unified"
+)
+
+var process = &Engine{prefixes: []string{"process_"}}
+
+// StartTime is the server's process start time, which belongs to no engine.
+var StartTime = process.gauge("start_time_seconds")
+
+var withProcess = append([]*Engine{process}, All...)
+
+// byName holds every spelling of every kept family.
+var byName = func() map[string][]*Metric {
+	names := map[string][]*Metric{}
+	for _, e := range withProcess {
+		for _, m := range e.metrics {
+			for _, prefix := range e.prefixes {
+				name := prefix + strings.TrimPrefix(m.Family, e.prefixes[0])
+				names[name] = append(names[name], m)
+				if m.WireName() != m.Family {
+					names[name+"_total"] = append(names[name+"_total"], m)
+				}
+			}
+		}
+	}
+	return names
+}()
+
+// Kept reports whether series of that name are worth keeping.
+func Kept(name []byte) bool { return byName[string(name)] != nil }
+
+// NamePattern is a regular expression for every spelling of the families; nil means all of them.
+func NamePattern(families []string) string {
+	var engines []string
+	for _, e := range withProcess {
+		var names []string
+		for _, m := range e.metrics {
+			name := regexp.QuoteMeta(strings.TrimPrefix(m.Family, e.prefixes[0]))
+			if (families == nil || slices.Contains(families, m.Family)) && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+		if names != nil {
+			engines = append(engines, "("+strings.Join(e.prefixes, "|")+")("+strings.Join(names, "|")+")")
+		}
+	}
+	return "(" + strings.Join(engines, "|") + ")(_total)?"
+}
+
+// Scope names the stream that a series describes. A series without a model or
+// a rank describes all of them.
+type Scope struct {
+	Engine, Model, Rank, Role string
+}
+
+// Series is a kept series together with its meaning.
+type Series struct {
+	Labels labels.Labels
+	Metric *Metric
+	Scope  Scope
+	// Key identifies the series however its name is spelled.
+	Key uint64
+	// Part is shared by series that repeat one value, such as those of tensor-parallel ranks.
+	Part uint64
+	// Bound is a bucket's upper bound.
+	Bound float64
+}
+
+// Identify gives the meaning of a series, or nil if it is not kept.
+func Identify(ls labels.Labels) *Series {
+	family := byName[ls.Get(model.MetricNameLabel)]
+	i := slices.IndexFunc(family, func(m *Metric) bool { return m.matcher == nil || m.matcher.Matches(ls.Get(m.label)) })
+	if i < 0 {
+		return nil
+	}
+	m := family[i]
+	s := &Series{Labels: ls, Metric: m, Scope: m.Engine.scope(ls)}
+	if m.Kind == Bucket {
+		bound, err := strconv.ParseFloat(ls.Get(model.BucketLabel), 64)
+		if err != nil || !(bound >= 0) {
+			return nil
+		}
+		s.Bound = bound
+	}
+	key, part := []byte(m.Family), []byte(m.Family)
+	ls.Range(func(l labels.Label) {
+		if l.Name == model.MetricNameLabel || l.Name == UnitLabel {
+			return
+		}
+		pair := "\xff" + l.Name + "\xff" + l.Value
+		key = append(key, pair...)
+		if !m.copiedBy(l.Name) {
+			part = append(part, pair...)
+		}
+	})
+	s.Key, s.Part = xxhash.Sum64(key), xxhash.Sum64(part)
+	return s
+}
+
+func (m *Metric) copiedBy(label string) bool {
+	return slices.Contains(m.Engine.copyLabels, label) ||
+		m.Kind == Gauge && (label == "pid" || slices.Contains(m.Engine.gaugeCopies, label))
+}
+
+func (e *Engine) scope(ls labels.Labels) Scope {
+	s := Scope{Engine: e.Name}
+	for _, name := range e.modelLabels {
+		if s.Model = ls.Get(name); s.Model != "" {
+			break
+		}
+	}
+	var rank []string
+	for _, name := range e.rankLabels {
+		if value := ls.Get(name); value != "" {
+			rank = append(rank, value)
+		}
+	}
+	s.Rank = strings.Join(rank, "/")
+	if e.roleLabel != "" {
+		s.Role = ls.Get(e.roleLabel)
+	}
+	return s
+}
