@@ -68,7 +68,7 @@ func (t *target) families(load bool) []string {
 	if load {
 		return nil
 	}
-	families := []string{}
+	families := []string{engine.StartTime.Family} // never empty, which would mean everything
 	for p := range t.plans {
 		if p.recipe == nil && !p.helper {
 			return essentials

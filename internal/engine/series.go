@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/prometheus/common/model"
@@ -13,6 +14,9 @@ import (
 
 // UnitLabel carries what a HELP line said about a counter's unit, since samples have no HELP.
 const UnitLabel = "tierstat_unit"
+
+// InnerTargetLabel tells apart the servers on a page that relays several.
+const InnerTargetLabel = "exported_instance"
 
 // Roles in prefill/decode disaggregation.
 const (
@@ -129,6 +133,9 @@ func (e *Engine) scope(ls labels.Labels) Scope {
 		}
 	}
 	var rank []string
+	if instance := ls.Get(InnerTargetLabel); instance != "" {
+		rank = append(rank, instance)
+	}
 	for _, name := range e.rankLabels {
 		if value := ls.Get(name); value != "" {
 			rank = append(rank, value)
@@ -140,3 +147,44 @@ func (e *Engine) scope(ls labels.Labels) Scope {
 	}
 	return s
 }
+
+// Spellings lists, in order, every name under which the families may appear.
+func Spellings(families []string) []string {
+	var names []string
+	for name, metrics := range byName {
+		if slices.Contains(families, metrics[0].Family) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Identities remembers what Identify has said. It is safe for concurrent use.
+type Identities struct {
+	mu    sync.RWMutex
+	known map[uint64]*Series
+}
+
+// Of is Identify.
+func (ids *Identities) Of(ls labels.Labels) *Series {
+	const most = 200_000
+	hash := ls.Hash()
+	ids.mu.RLock()
+	s, ok := ids.known[hash]
+	ids.mu.RUnlock()
+	if ok {
+		return s
+	}
+	s = Identify(ls)
+	ids.mu.Lock()
+	defer ids.mu.Unlock()
+	if ids.known == nil || len(ids.known) >= most {
+		ids.known = map[uint64]*Series{}
+	}
+	ids.known[hash] = s
+	return s
+}
+
+// IsRole reports whether s names a role.
+func IsRole(s string) bool { return s == Prefill || s == Decode || s == Unified }

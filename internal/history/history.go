@@ -4,6 +4,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -217,4 +218,9 @@ type Source interface {
 	Read(context.Context, []Request) ([][]Point, error)
 	// Attempts returns the time of every scrape of a target in a span.
 	Attempts(ctx context.Context, target string, span Span) ([]Time, error)
+}
+
+// SortEvents puts events in time order. A target that is scraped once begins before it leaves.
+func SortEvents(events []Event) {
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Kind, b.Kind)) })
 }

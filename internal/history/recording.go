@@ -34,6 +34,7 @@ type Writer struct {
 	recording *Recording
 	target    Target
 	tracker   Tracker
+	unkept    int // scrapes that could not be written, which count as skipped
 }
 
 // Open registers targets and returns their writers, which carry on from what the keeper holds.
@@ -52,7 +53,7 @@ func (r *Recording) Open(ctx context.Context, targets ...Target) ([]*Writer, err
 	}
 	writers := make([]*Writer, len(targets))
 	for i, t := range targets {
-		writers[i] = &Writer{r, t, NewTracker(t, last[i][0])}
+		writers[i] = &Writer{recording: r, target: t, tracker: NewTracker(t, last[i][0])}
 	}
 	return writers, nil
 }
@@ -93,11 +94,13 @@ func (w *Writer) Write(s Scrape) error {
 		w.tracker = NewTracker(w.target, Point{})
 	}
 	s.At = w.stamp(s.At, now)
+	s.Skipped += w.unkept
 	entry, next := w.tracker.Next(s)
 	if err := r.Keep(w.target.Name, entry); err != nil {
+		w.unkept = s.Skipped + 1
 		return err
 	}
-	w.tracker = next
+	w.tracker, w.unkept = next, 0
 	r.advance(s.At, now)
 	if r.Kept != nil {
 		r.Kept(w.target, entry)

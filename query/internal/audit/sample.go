@@ -77,7 +77,7 @@ func Run(ctx context.Context, source history.Source, subjects []Subject, familie
 	for i := range subjects {
 		s := &subjects[i]
 		s.Epochs = s.Epochs[max(0, len(s.Epochs)-maxEpochs):]
-		requests[i] = history.Request{Target: s.Name, Families: []string{}}
+		requests[i] = history.Request{Target: s.Name, Families: []string{engine.StartTime.Family}}
 		for _, e := range s.Epochs {
 			requests[i].Times = append(requests[i].Times, e.To-1)
 		}

@@ -1,0 +1,129 @@
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"tierstat/internal/history"
+)
+
+// Import copies a source into blocks of their own, so what the store holds is never rewritten.
+// It returns the names under which targets were added. One that was imported before is passed over.
+func (s *Store) Import(ctx context.Context, source history.Source) (added []string, err error) {
+	catalog, err := source.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	events, err := source.Events(ctx, history.Span{To: history.Forever})
+	if err != nil {
+		return nil, err
+	}
+	// Targets without times get a block apart, which would otherwise span decades.
+	batches := map[bool]*generation{}
+	var targets []history.Target
+	var digests []string
+	for _, target := range catalog.Targets {
+		entries, err := history.Entries(ctx, source, target.Name, events)
+		if err != nil {
+			return nil, err
+		}
+		digest := digestOf(target.Name, entries)
+		if len(entries) == 0 || slices.Contains(s.manifest.Load().Imports, digest) {
+			continue
+		}
+		if target, err = s.fitIn(ctx, target, entries); err != nil {
+			return nil, err
+		}
+		timed := entries[0].Tried.Real()
+		if batches[timed] == nil {
+			head, err := newHead(nil, s.dir)
+			if err != nil {
+				return nil, explainWrite(s.dir, err)
+			}
+			batches[timed] = &generation{part: &part{head: head}}
+		}
+		for _, e := range entries {
+			if err := batches[timed].commit(target.Name, e); err != nil {
+				return nil, fmt.Errorf("importing %s: %w", target.Name, err)
+			}
+		}
+		targets, digests, added = append(targets, target), append(digests, digest), append(added, target.Name)
+	}
+	for _, batch := range batches {
+		blocks, err := s.writeBlock(batch.part, 3*batch.samples.Load())
+		if err == nil {
+			err = s.retire(nil, blocks)
+		}
+		if err != nil {
+			return nil, explainWrite(s.dir, err)
+		}
+	}
+	return added, s.edit(func(m manifest) manifest {
+		m = m.withTargets(targets)
+		m.Imports = slices.Concat(m.Imports, digests)
+		for _, mark := range catalog.Marks {
+			if !slices.Contains(m.Marks, mark) {
+				m.Marks = history.WithMark(m.Marks, mark)
+			}
+		}
+		return m
+	})
+}
+
+func digestOf(name string, entries []history.Entry) string {
+	digest, buffer := xxhash.New(), []byte(name)
+	for _, e := range entries {
+		// Adding up makes the digest independent of the order of a page's series.
+		sum := uint64(e.Tried)
+		for i, series := range e.Series() {
+			if !math.IsNaN(e.Values[i]) {
+				sum += series.Key * (math.Float64bits(e.Values[i]) | 1)
+			}
+		}
+		_, _ = digest.Write(binary.BigEndian.AppendUint64(buffer, sum))
+	}
+	return fmt.Sprintf("%016x", digest.Sum64())
+}
+
+// fitIn settles what becomes of a target whose name the store already has. It may rewrite the entries.
+func (s *Store) fitIn(ctx context.Context, target history.Target, entries []history.Entry) (history.Target, error) {
+	m := s.manifest.Load()
+	i, taken := m.find(target.Name)
+	if !taken {
+		return target, nil
+	}
+	known, first, last := m.Targets[i], entries[0].Tried, entries[len(entries)-1].Tried
+	held, err := s.Read(ctx, []history.Request{{Target: target.Name, Times: []history.Time{first - 1, last, history.Forever}}})
+	if err != nil {
+		return target, err
+	}
+	before, during, latest := held[0][0], held[0][1], held[0][2]
+	if first.Real() && (during.Tried >= first || before.Tried.Real() && latest.Tried > last && known.Interval == 0) {
+		return target, fmt.Errorf("the store already holds %s at the time of these files, and the same traffic must not count twice: "+
+			"import into another --store, or name the files with NAME=PATH", target.Name)
+	}
+	if first.Real() && known.Origin == history.Dumps && target.Origin == history.Dumps && before.Tried.Real() {
+		// Later dumps of the same server carry on from the earlier ones.
+		tracker := history.NewTracker(known, before)
+		for i, e := range entries {
+			entries[i], tracker = tracker.Next(history.Scrape{At: e.Tried, Page: e.Page, Failure: e.Failure})
+		}
+		return target, nil
+	}
+	name := target.Name
+	for n := 2; taken; n++ {
+		target.Name = fmt.Sprintf("%s-%d", name, n)
+		_, taken = m.find(target.Name)
+	}
+	for _, e := range entries {
+		for i := range e.Events {
+			e.Events[i].Target = target.Name
+		}
+	}
+	return target, nil
+}
