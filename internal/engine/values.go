@@ -149,3 +149,6 @@ func OrZero(x float64) float64 {
 
 // Off reports whether prefix caching is disabled.
 func (v Values) Off() bool { return v.engine.CachingOff != nil && v.engine.CachingOff(v) }
+
+// Supplies reports whether m is a source of the signal.
+func (m *Metric) Supplies(s Signal) bool { return slices.Contains(m.Engine.signals[s], m) }

@@ -16,6 +16,9 @@ import (
 // MaxSeries is the most kept series that one page may have.
 const MaxSeries = 10_000
 
+// ErrTooManySeries means that a page is past that limit.
+var ErrTooManySeries = fmt.Errorf("the page has over %s cache-related series, which is the limit; scrape each server itself, or drop a per-request label", text.Count(MaxSeries))
+
 // ErrRepeated means that the page already has the series.
 var ErrRepeated = errors.New("is on the page twice")
 
@@ -41,7 +44,7 @@ func (b *Builder) Add(s Sample) error {
 		return repeated(s.Series)
 	}
 	if len(b.series) == MaxSeries {
-		return fmt.Errorf("the page has over %s cache-related series, which is the limit; scrape each server itself, or drop a per-request label", text.Count(MaxSeries))
+		return ErrTooManySeries
 	}
 	s.page, s.turn = b, b.turn
 	b.series, b.values = append(b.series, s.Series), append(b.values, s.Value)
