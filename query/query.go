@@ -120,7 +120,8 @@ func Explain(ctx context.Context, source history.Source, q Query) ([]figure.Work
 			if i < 0 {
 				i = len(workings)
 				workings = append(workings, figure.Working{
-					Ledger: plan.ledger, Why: plan.why, Recipe: plan.recipe, Narrowed: plan.narrowed, Rise: plan.rise.Engine().NewValues(),
+					Ledger: plan.ledger, Why: plan.why, Recipe: plan.recipe, Narrowed: plan.narrowed,
+					Off: plan.level.Off(), Rise: plan.rise.Engine().NewValues(),
 				})
 			}
 			workings[i].Rise.AddAll(plan.rise)

@@ -1,33 +1,24 @@
 package scrape
 
 import (
-	"bufio"
-	"bytes"
 	"compress/gzip"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"sync"
 	"time"
 
 	"tierstat/internal/endpoint"
 	"tierstat/internal/history"
-	"tierstat/scrape/internal/expo"
 )
 
 const (
 	timeout = 10 * time.Second
-	maxBody = 64 << 20
-	maxLine = 128 << 10
 	// doubtedRuns is how many odd pages in a row count as failed scrapes.
 	doubtedRuns = 2
 )
-
-var errNotMetrics = errors.New("the answer is not a metrics page; check the port and the path")
 
 // fetcher reads one target's page. It is not safe for concurrent use.
 type fetcher struct {
@@ -37,9 +28,8 @@ type fetcher struct {
 	alternative *url.URL
 	header      http.Header
 
-	decoder expo.Decoder
-	builder expo.Builder
-	last    history.Page
+	parser Parser
+	last   history.Page
 	// usualEnd is how the server's last whole page ended.
 	usualEnd ending
 	doubts   int
@@ -81,9 +71,6 @@ func (f *fetcher) fetch(ctx context.Context) (page history.Page, failure string)
 		return history.Page{}, "the page lacks counters that it had"
 	}
 	f.last, f.doubts = page, 0
-	if f.decoder.Size() > 2*len(page.Values)+1000 {
-		f.decoder.Forget()
-	}
 	return page, ""
 }
 
@@ -109,7 +96,7 @@ func (f *fetcher) get(ctx context.Context, page *url.URL) (history.Page, error) 
 			return history.Page{}, err
 		}
 	}
-	end, err := f.read(body)
+	samples, end, err := f.parser.parse(body)
 	if err != nil {
 		return history.Page{}, err
 	}
@@ -124,57 +111,5 @@ func (f *fetcher) get(ctx context.Context, page *url.URL) (history.Page, error) 
 		return history.Page{}, io.ErrUnexpectedEOF
 	}
 	f.usualEnd = end
-	return f.builder.Page()
-}
-
-var errTooLarge = fmt.Errorf("the page is over %d MiB, which is the limit; scrape each server itself", maxBody>>20)
-
-var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxLine) }}
-
-// ending is how a body ended.
-type ending struct{ newline, eofMark bool }
-
-// read streams a body into the builder.
-func (f *fetcher) read(body io.Reader) (end ending, err error) {
-	lines := readers.Get().(*bufio.Reader)
-	lines.Reset(body)
-	defer func() {
-		lines.Reset(nil)
-		readers.Put(lines)
-	}()
-	f.builder.Reset()
-	var size int
-	var seen [expo.Own + 1]bool
-	end.newline = true
-	for inLongLine := false; ; {
-		line, readErr := lines.ReadSlice('\n')
-		last := readErr != nil && errors.Is(readErr, io.EOF)
-		if readErr != nil && !last && !errors.Is(readErr, bufio.ErrBufferFull) {
-			return end, readErr
-		}
-		if size == 0 {
-			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
-		}
-		if size += len(line); size > maxBody {
-			return end, errTooLarge
-		}
-		if len(line) > 0 && !inLongLine {
-			sample, kind, err := f.decoder.Decode(line)
-			if err == nil && kind == expo.Kept {
-				err = f.builder.Add(sample)
-			}
-			if err != nil {
-				return end, err
-			}
-			seen[kind] = true
-			end = ending{!last, kind == expo.Comment && bytes.HasPrefix(line, []byte("# EOF")) || kind == expo.Blank && end.eofMark}
-		}
-		if inLongLine = readErr != nil; last {
-			break
-		}
-	}
-	if seen[expo.Junk] && !seen[expo.Kept] && !seen[expo.Other] {
-		return end, errNotMetrics
-	}
-	return end, nil
+	return samples, nil
 }

@@ -38,13 +38,13 @@ func readOwner(dir string) (o owner, recording bool) {
 
 // OwnedError says that another process is recording to the store.
 type OwnedError struct {
-	dir   string
+	Dir   string
 	owner owner
 }
 
 func (e *OwnedError) Error() string {
 	return fmt.Sprintf("another tierstat (process %d, since %s) is recording to %s: stop it, read it with report or view, or use another --store",
-		e.owner.PID, e.owner.Since.Local().Format(time.DateTime), e.dir)
+		e.owner.PID, e.owner.Since.Local().Format(time.DateTime), e.Dir)
 }
 
 // own takes both locks, and returns the function that gives them up.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -107,4 +108,15 @@ func Status(code int) string {
 		return status + "; give credentials, such as TIERSTAT_TOKEN"
 	}
 	return status
+}
+
+// WithHeader returns the settings with one more header, whose value is kept secret.
+func WithHeader(settings config.HTTPClientConfig, name, value string) config.HTTPClientConfig {
+	headers := map[string]config.Header{}
+	if settings.HTTPHeaders != nil {
+		maps.Copy(headers, settings.HTTPHeaders.Headers)
+	}
+	headers[name] = config.Header{Secrets: []config.Secret{config.Secret(value)}}
+	settings.HTTPHeaders = &config.Headers{Headers: headers}
+	return settings
 }

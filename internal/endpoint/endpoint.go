@@ -147,3 +147,20 @@ func (a Address) MetricsPath() string {
 func (a Address) At(path string) *url.URL {
 	return &url.URL{Scheme: a.Scheme, Host: a.Host, Path: cmp.Or(path, "/"), RawQuery: a.RawQuery}
 }
+
+// CheckAll validates specs, and refuses two that share a name or a page.
+func CheckAll(specs []Spec) error {
+	names, pages := map[string]bool{}, map[string]bool{}
+	for _, s := range specs {
+		switch err := s.Check(); {
+		case err != nil:
+			return err
+		case pages[s.Page()]:
+			return fmt.Errorf("%s is given twice, and its tokens would count twice: give it once", Redact(s.URL))
+		case names[s.Label()]:
+			return fmt.Errorf("two targets are named %s: name them apart with NAME=URL", s.Label())
+		}
+		names[s.Label()], pages[s.Page()] = true, true
+	}
+	return nil
+}

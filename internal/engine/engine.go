@@ -173,3 +173,9 @@ func LedgerNames() []string {
 func Overlaps(name string) bool {
 	return slices.ContainsFunc(All, func(e *Engine) bool { return e.Overlaps && e.Name == name })
 }
+
+// CopyLabels are the labels whose series repeat one value, and so must not be added up.
+func (e *Engine) CopyLabels() []string { return e.copyLabels }
+
+// ModelLabel is the label that usually names the model.
+func (e *Engine) ModelLabel() string { return e.modelLabels[0] }

@@ -90,6 +90,8 @@ type Ledger struct {
 	// Recipe returns nil unless the server exports the ledger. It is given the
 	// latest values, and their rise over the range in question.
 	Recipe func(level, rise Values) *Recipe
+	// Rounds is set where prompt tokens may be rounded to whole pages or chunks.
+	Rounds bool
 	// lastResort ledgers are used only where no other is exported.
 	lastResort bool
 }
@@ -140,4 +142,17 @@ func plainLedger(name, moment string, r Recipe, needs ...*Metric) *Ledger {
 func (r *Recipe) Equal(o *Recipe) bool {
 	return slices.Equal(r.Prompt, o.Prompt) && slices.Equal(r.Cached, o.Cached) &&
 		slices.EqualFunc(r.Tiers[:], o.Tiers[:], func(a, b Sum) bool { return slices.Equal(a, b) })
+}
+
+// Less returns s minus o, without the terms that cancel.
+func (s Sum) Less(o Sum) Sum {
+	rest := append(Sum{}, s...)
+	for _, term := range o {
+		if i := slices.Index(rest, term); i >= 0 {
+			rest = slices.Delete(rest, i, i+1)
+		} else {
+			rest = append(rest, Term{term.Metric, -term.Factor})
+		}
+	}
+	return rest
 }

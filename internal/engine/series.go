@@ -188,3 +188,29 @@ func (ids *Identities) Of(ls labels.Labels) *Series {
 
 // IsRole reports whether s names a role.
 func IsRole(s string) bool { return s == Prefill || s == Decode || s == Unified }
+
+// NamesStream reports whether some engine takes a model, rank or role from that label.
+func NamesStream(label string) bool {
+	return slices.ContainsFunc(All, func(e *Engine) bool {
+		return slices.Contains(e.modelLabels, label) || slices.Contains(e.rankLabels, label) || e.roleLabel == label
+	})
+}
+
+// Blocks is the value of UnitLabel on a counter whose HELP ends in that word.
+const Blocks = "blocks"
+
+// ChangedUnit reports whether a counter of that name counted blocks in some releases and tokens in others.
+func ChangedUnit(name string) bool {
+	return slices.ContainsFunc(byName[name], func(m *Metric) bool { return m.label == UnitLabel })
+}
+
+// SaysBlocks reports whether the HELP of such a counter says that it counts blocks.
+func SaysBlocks(help string) bool { return strings.HasSuffix(strings.TrimSuffix(help, "."), Blocks) }
+
+// MetricNamed returns a metric of the family that a name spells, or nil.
+func MetricNamed(name string) *Metric {
+	if family := byName[name]; family != nil {
+		return family[0]
+	}
+	return nil
+}

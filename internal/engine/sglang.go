@@ -36,10 +36,12 @@ func sglangPrefill(e *Engine, realtimeCached *Metric) {
 	mode := func(pattern string) *Metric { return e.counter("prefill_effective_tokens").where("mode", pattern) }
 	input, device, host, storage, other := mode("input"), mode("device_hit"), mode("host_hit"), mode("storage_hit"), mode(".*")
 	hits := sum(device, host, storage, other)
-	e.Ledgers = append(e.Ledgers, plainLedger("sglang/prefill", "with each prefill batch", Recipe{
+	ledger := plainLedger("sglang/prefill", "with each prefill batch", Recipe{
 		Prompt: sum(input).plus(hits), Cached: hits,
 		Tiers: [...]Sum{Device: sum(device), Host: sum(host), External: sum(storage)},
-	}, input))
+	}, input)
+	ledger.Rounds = true
+	e.Ledgers = append(e.Ledgers, ledger)
 	e.Rules = append(e.Rules, Rule{
 		ID: "tiers-do-not-sum", Severity: Error, Faults: hits.Metrics(), NoteInExports: true,
 		Effect: "The outer tiers, and so the hit rate, are too high.",

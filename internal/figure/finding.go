@@ -61,6 +61,8 @@ type Working struct {
 	Why    string
 	Recipe *engine.Recipe
 	Rise   engine.Values
+	// Off is set if the server says that prefix caching is disabled.
+	Off bool
 	// Targets are those whose streams are added up here.
 	Targets []string
 	// Narrowed says how external tokens were given a place, if they were.

@@ -20,7 +20,8 @@ type Load struct {
 	// PriorPrompt is the number of prompt tokens served before the range; BusyAtStart, whether any were in flight.
 	PriorPrompt float64
 	BusyAtStart bool
-	usageGauges float64
+	// These are the divisors of InUse and DeviceFill, over the streams that tell them.
+	usageGauges, filledCapacity float64
 }
 
 // NewLoad returns a load with no signal known.
@@ -40,6 +41,9 @@ func (l *Load) Read(level engine.Values) {
 	l.take(level, false)
 	if !math.IsNaN(level.Signal(engine.InUse)) {
 		l.usageGauges++
+	}
+	if !math.IsNaN(level.Signal(engine.DeviceReusable)) {
+		l.filledCapacity += level.Signal(engine.DeviceCapacity)
 	}
 	if l.Config.IsEmpty() {
 		l.Config = level.Config
@@ -83,6 +87,7 @@ func (l *Load) Plus(o *Load) *Load {
 	sum.PriorPrompt += o.PriorPrompt
 	sum.BusyAtStart = sum.BusyAtStart || o.BusyAtStart
 	sum.usageGauges += o.usageGauges
+	sum.filledCapacity += o.filledCapacity
 	return &sum
 }
 
@@ -102,7 +107,10 @@ func (l *Load) Ratio(a, b engine.Signal) float64 { return l.Of(a) / l.Of(b) }
 
 // DeviceFill is the share of the device cache that holds tokens, in use or reusable.
 func (l *Load) DeviceFill() float64 {
-	return (l.Of(engine.DeviceHeld) + l.Of(engine.DeviceReusable)) / l.Of(engine.DeviceCapacity)
+	if l == nil {
+		return math.NaN()
+	}
+	return (l.Of(engine.DeviceHeld) + l.Of(engine.DeviceReusable)) / l.filledCapacity
 }
 
 // Bucket counts the observations up to a bound.

@@ -51,6 +51,11 @@ func (g Group) Matches(o Group) bool {
 	return is(g.Target, o.Target) && is(g.Model, o.Model) && is(g.Rank, o.Rank) && is(g.Engine, o.Engine) && is(g.Role, o.Role)
 }
 
+// With narrows the filter g by the fields that o has.
+func (g Group) With(o Group) Group {
+	return Group{cmp.Or(o.Target, g.Target), cmp.Or(o.Model, g.Model), cmp.Or(o.Rank, g.Rank), cmp.Or(o.Engine, g.Engine), cmp.Or(o.Role, g.Role)}
+}
+
 // Compare orders groups by name.
 func (g Group) Compare(o Group) int {
 	return cmp.Or(cmp.Compare(g.Target, o.Target), cmp.Compare(g.Model, o.Model),
@@ -63,7 +68,11 @@ func (g Group) Label() string {
 	if g.Rank != "" {
 		rank = "#" + g.Rank
 	}
-	return strings.Join(strings.Fields(cmp.Or(g.Target, g.Model, g.Role)+" "+rank+" "+g.Engine), " ")
+	name := cmp.Or(g.Target, g.Model, g.Role) + " " + rank
+	if engine.Overlaps(g.Engine) {
+		name += " " + g.Engine
+	}
+	return strings.Join(strings.Fields(name), " ")
 }
 
 // Row is the figures of one group over one range.
@@ -187,8 +196,13 @@ func (r Row) TierHitRate(t engine.Tier) float64 {
 // Passed is the number of tokens that reached a band and went on.
 func (r Row) Passed(t engine.Tier) float64 { return r.Reached(t) - r.Tokens(t) }
 
-// TrafficShare is the row's part of a total's prompt tokens.
-func (r Row) TrafficShare(total Row) float64 { return r.Prompt() / total.Prompt() }
+// TrafficShare is the row's part of a total's prompt tokens, unless the total leaves it out.
+func (r Row) TrafficShare(total Row) float64 {
+	if total.DecodeLeftOut > 0 && r.Role == engine.Decode || total.OverlapsLeftOut > 0 && engine.Overlaps(r.Engine) {
+		return math.NaN()
+	}
+	return r.Prompt() / total.Prompt()
+}
 
 // PerSecond spreads an amount over the time that was observed.
 func (r Row) PerSecond(amount float64) float64 {

@@ -6,9 +6,13 @@ package history
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"tierstat/internal/engine"
 )
@@ -223,4 +227,13 @@ type Source interface {
 // SortEvents puts events in time order. A target that is scraped once begins before it leaves.
 func SortEvents(events []Event) {
 	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Kind, b.Kind)) })
+}
+
+// CheckMarkName refuses a name that could not be typed again or shown.
+func CheckMarkName(name string) error {
+	const longest = 100
+	if strings.TrimSpace(name) == "" || utf8.RuneCountInString(name) > longest || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("a mark needs a name of 1 to %d printable characters", longest)
+	}
+	return nil
 }

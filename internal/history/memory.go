@@ -174,3 +174,29 @@ func (m *Memory) Attempts(_ context.Context, target string, span Span) ([]Time, 
 func (m *Memory) Now() Time { return TimeOf(processStart.Add(time.Since(processStart))) }
 
 var processStart = time.Now()
+
+// SinceStart returns each target's last scrape, counted from zero.
+func (m *Memory) SinceStart() *Memory {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	var end Time
+	for _, t := range m.targets {
+		if n := len(t.points); n > 0 {
+			end = max(end, t.points[n-1].Tried)
+		}
+	}
+	totals := &Memory{}
+	for _, t := range m.targets {
+		if len(t.points) == 0 {
+			continue
+		}
+		target, last := t.Target, t.points[len(t.points)-1]
+		target.Origin, target.Interval = Lifetime, 0
+		if last.Failure != "" {
+			totals.Fill(target, []Scrape{{At: end, Failure: last.Failure}})
+		} else {
+			totals.Fill(target, []Scrape{{At: end - 1}, {At: end, Page: last.Page}})
+		}
+	}
+	return totals
+}

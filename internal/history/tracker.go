@@ -73,6 +73,12 @@ func (t Tracker) Next(s Scrape) (Entry, Tracker) {
 	return Entry{t.last, events}, t
 }
 
+// Skip returns the tracker as it would be after uneventful scrapes, of which s is the last.
+func (t Tracker) Skip(s Scrape) Tracker {
+	t.last.At, t.last.Tried, t.last.Page, t.last.DownSince = s.At, s.At, s.Page, 0
+	return t
+}
+
 // onlyRose is the quick test for the usual scrape, at which nothing happened.
 func onlyRose(before, now Page) bool {
 	if before.Layout != now.Layout {

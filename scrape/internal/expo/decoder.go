@@ -90,13 +90,13 @@ func (d *Decoder) Decode(line []byte) (Sample, Kind, error) {
 
 // noteUnit watches for the one counter whose unit changed while its name stayed.
 func (d *Decoder) noteUnit(comment []byte) {
-	const longestPrefix = len("# HELP ray_vllm:gpu_prefix_cache_")
-	if len(comment) > longestPrefix && comment[2] == 'H' && bytes.Contains(comment[:longestPrefix], []byte("gpu_prefix_cache_")) &&
-		!bytes.Contains(comment, []byte("hit_rate")) {
-		if blocks := bytes.HasSuffix(bytes.TrimSuffix(comment, []byte(".")), []byte("blocks")); blocks != d.blocks {
-			d.blocks = blocks
-			d.Forget()
-		}
+	rest, isHelp := bytes.CutPrefix(comment, []byte("# HELP "))
+	if !isHelp || !bytes.Contains(rest[:min(len(rest), 32)], []byte("gpu_")) {
+		return
+	}
+	if name, help, _ := strings.Cut(string(rest), " "); engine.ChangedUnit(name) && engine.SaysBlocks(help) != d.blocks {
+		d.blocks = !d.blocks
+		d.Forget()
 	}
 }
 
@@ -204,8 +204,8 @@ func (d *Decoder) parse(written []byte, own bool) (*Name, error) {
 	} else if instance != "" {
 		kept.Set(engine.InnerTargetLabel, instance)
 	}
-	if name := n.Labels.Get(model.MetricNameLabel); d.blocks && strings.Contains(name, "gpu_prefix_cache_") && !strings.HasSuffix(name, "hit_rate") {
-		kept.Set(engine.UnitLabel, "blocks")
+	if d.blocks && engine.ChangedUnit(n.Labels.Get(model.MetricNameLabel)) {
+		kept.Set(engine.UnitLabel, engine.Blocks)
 	}
 	if !own {
 		if n.Series, n.kind = engine.Identify(kept.Labels()), Kept; n.Series == nil {

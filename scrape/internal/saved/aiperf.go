@@ -26,7 +26,7 @@ const (
 
 // benchmark gathers an AIPerf export, endpoint by endpoint.
 type benchmark struct {
-	tables     map[string]*table
+	tables     map[string]*history.Table
 	identities engine.Identities
 	id         string
 	restarted  bool
@@ -64,13 +64,13 @@ func (b *benchmark) set(f family, s *engine.Series, at history.Time, value float
 		return fmt.Errorf("%s is %v, which no counter can be", f.name, value)
 	}
 	if b.tables == nil {
-		b.tables = map[string]*table{}
+		b.tables = map[string]*history.Table{}
 	}
 	if b.tables[f.endpoint] == nil {
-		b.tables[f.endpoint] = &table{}
+		b.tables[f.endpoint] = &history.Table{}
 	}
 	t := b.tables[f.endpoint]
-	if t.set(s, at, value); len(t.layout.Series) > expo.MaxSeries {
+	if t.Set(s, at, value); t.Width() > expo.MaxSeries {
 		return expo.ErrTooManySeries
 	}
 	return nil
@@ -142,12 +142,12 @@ func (r *reader) addBenchmark(f file, b *benchmark, rank int, start history.Time
 		all.runs = append(all.runs, b.id)
 	}
 	for _, url := range slices.Sorted(maps.Keys(b.tables)) {
-		rec := &record{Target: history.Target{Name: cmp.Or(endpoint.Spec{URL: url}.Label(), "aiperf"), Origin: history.Dumps}, scrapes: b.tables[url].scrapes()}
+		rec := &record{Target: history.Target{Name: cmp.Or(endpoint.Spec{URL: url}.Label(), "aiperf"), Origin: history.Dumps}, scrapes: b.tables[url].Scrapes()}
 		rec.fallback = path.Dir(f.path) + "/" + rec.Name
 		if rank != linesRank {
 			rec.Origin, rec.scrapes = history.Export, carryForward(slices.Insert(rec.scrapes, 0, history.Scrape{At: min(start, rec.scrapes[0].At-1)}))
 		}
-		if err := r.hold(len(rec.scrapes) * len(b.tables[url].columns)); err != nil {
+		if err := r.hold(len(rec.scrapes) * b.tables[url].Width()); err != nil {
 			return err
 		}
 		all.records = append(all.records, rec)

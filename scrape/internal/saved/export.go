@@ -89,12 +89,12 @@ func (t *exported) add(s expo.Sample) {
 	}
 }
 
-func (t *exported) inOrder(samples *table) []history.Entry {
+func (t *exported) inOrder(samples *history.Table) []history.Entry {
 	var entries []history.Entry
 	for _, at := range slices.Sorted(maps.Keys(t.entries)) {
 		e := *t.entries[at]
 		if e.At != 0 && samples != nil {
-			e.Page = samples.page(at)
+			e.Page = samples.Page(at)
 		}
 		entries = append(entries, e)
 	}

@@ -219,10 +219,9 @@ func fromZero(scrapes []history.Scrape) []history.Scrape {
 // maxValues bounds the memory of a read, at 8 bytes each.
 const maxValues = 250_000_000
 
-// hold accounts for a page that is kept in memory.
+// hold accounts for values that are kept in memory.
 func (r *reader) hold(values int) error {
-	const overhead = 40
-	if r.values += values + overhead; r.values > maxValues {
+	if r.values += values; r.values > maxValues {
 		return fmt.Errorf("the files hold over %s kept samples, which is the limit; import them into a store in several parts", text.Count(maxValues))
 	}
 	return nil

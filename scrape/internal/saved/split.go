@@ -29,6 +29,9 @@ type dump struct {
 	appended, cut bool
 }
 
+// dumpOverhead is what a dump costs beside its values, counted in values.
+const dumpOverhead = 40
+
 // pageReader is shared by all files, so that dumps of one server share their series and layouts.
 type pageReader struct {
 	decoder   expo.Decoder
@@ -176,7 +179,7 @@ func (s *splitter) close() error {
 		if d.page, err = b.Page(); err != nil {
 			return err
 		}
-		if err := s.hold(len(d.page.Values)); err != nil {
+		if err := s.hold(len(d.page.Values) + dumpOverhead); err != nil {
 			return err
 		}
 		if s.repeatedBy != nil && first == len(s.done) && first > 0 && len(s.pages.builders) == 1 && !alike(s.done[first-1].page, d.page) {

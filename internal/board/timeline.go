@@ -1,0 +1,119 @@
+package board
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"tierstat/internal/figure"
+	"tierstat/internal/history"
+	"tierstat/query"
+)
+
+// Steps are the lengths that a chart's column can have.
+var Steps = []time.Duration{
+	100 * time.Millisecond, 200 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 2 * time.Second, 3 * time.Second, 5 * time.Second, 10 * time.Second, 15 * time.Second, 20 * time.Second, 30 * time.Second,
+	time.Minute, 2 * time.Minute, 3 * time.Minute, 5 * time.Minute, 10 * time.Minute, 15 * time.Minute, 20 * time.Minute, 30 * time.Minute,
+	time.Hour, 2 * time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, 24 * time.Hour,
+}
+
+// stepFor is the shortest step that is at least d.
+func stepFor(d time.Duration) time.Duration {
+	i, _ := slices.BinarySearch(Steps, d)
+	return Steps[min(i, len(Steps)-1)]
+}
+
+// Axis divides a span into columns that end on multiples of the step, so that they stay put as time passes.
+type Axis struct {
+	End     history.Time
+	Step    time.Duration
+	Columns int
+}
+
+func newAxis(end history.Time, step time.Duration, columns int) Axis {
+	return Axis{(end - 1).Floor(step).Add(step), step, columns}
+}
+
+// Span is the time that the axis covers.
+func (a Axis) Span() history.Span {
+	return history.Span{From: a.End.Add(-time.Duration(a.Columns) * a.Step), To: a.End}
+}
+
+// EndOf is the time at which a column ends.
+func (a Axis) EndOf(column int) history.Time {
+	return a.Span().From.Add(time.Duration(column+1) * a.Step)
+}
+
+// ColumnOf is the column that holds a time. It may lie off the axis.
+func (a Axis) ColumnOf(t history.Time) int {
+	if t > a.End {
+		return a.Columns
+	}
+	return a.Columns - 1 - int(a.End.Sub(t)/max(1, a.Step))
+}
+
+// timeline remembers the finished columns of a chart.
+type timeline struct {
+	query   query.Query
+	columns map[history.Time][]figure.Row
+}
+
+// rows returns the rows of each column, and queries only the columns that it has not seen whole.
+func (t *timeline) rows(ctx context.Context, source *history.Frozen, q query.Query, axis Axis) ([][]figure.Row, error) {
+	if q.Step = axis.Step; q != t.query || t.columns == nil {
+		t.query, t.columns = q, map[history.Time][]figure.Row{}
+	}
+	held := source.Snapshot
+	var missing history.Span
+	for i := range axis.Columns {
+		end := axis.EndOf(i)
+		if start := end.Add(-axis.Step); t.columns[end] == nil && end >= held.RealFrom && start < held.Span.To {
+			missing = missing.Join(history.Span{From: start, To: min(end, held.Span.To)})
+		}
+	}
+	fresh := map[history.Time][]figure.Row{}
+	if q.Span = missing; missing.To != 0 {
+		err := query.Each(ctx, source, q, func(row figure.Row) error {
+			end := (row.Span.To - 1).Floor(axis.Step).Add(axis.Step)
+			fresh[end] = append(fresh[end], row)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for end := missing.From.Add(axis.Step); missing.To != 0 && end <= missing.To; end = end.Add(axis.Step) {
+		t.columns[end] = append([]figure.Row{}, fresh[end]...)
+	}
+	maps.DeleteFunc(t.columns, func(end history.Time, _ []figure.Row) bool {
+		return end.Sub(axis.End).Abs() > 2*axis.Span().Length()
+	})
+	columns := make([][]figure.Row, axis.Columns)
+	for i := range columns {
+		if columns[i] = t.columns[axis.EndOf(i)]; columns[i] == nil {
+			columns[i] = fresh[axis.EndOf(i)]
+		}
+	}
+	return columns, nil
+}
+
+// byGroup turns columns of rows into a series for each group.
+// A column between two scrapes shows the figures of the later one, which cover it.
+func byGroup(columns [][]figure.Row) map[figure.Group][]*figure.Row {
+	series := map[figure.Group][]*figure.Row{}
+	for i, rows := range slices.Backward(columns) {
+		for j := range rows {
+			row := &rows[j]
+			if series[row.Key] == nil {
+				series[row.Key] = make([]*figure.Row, len(columns))
+			}
+			own := series[row.Key]
+			if own[i] = row; row.State == figure.Down && !row.Gap && row.Failure == "" && i+1 < len(own) && own[i+1] != nil && !own[i+1].Gap {
+				own[i] = own[i+1]
+			}
+		}
+	}
+	return series
+}

@@ -1,0 +1,188 @@
+// Package headless runs a recording without the dashboard: for a while, until it is stopped, or around a command.
+package headless
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"tierstat/config"
+	"tierstat/internal/engine"
+	"tierstat/internal/figure"
+	"tierstat/internal/history"
+	"tierstat/internal/report"
+	"tierstat/internal/session"
+	"tierstat/internal/text"
+	"tierstat/query"
+	"tierstat/scrape"
+)
+
+// Result is how a recording ended.
+type Result struct {
+	// CommandStatus is the exit status of the command, if there was one.
+	CommandStatus int
+	// Expected reports whether every --expect held.
+	Expected bool
+}
+
+type run struct {
+	*session.Live
+	config  config.Config
+	console *session.Console
+	// from is where this run's figures start.
+	from history.Time
+}
+
+// Record records until the context ends, --duration is over, or the command has finished.
+func Record(ctx context.Context, c config.Config, console *session.Console, command []string) (result Result, err error) {
+	if len(command) > 0 && c.Duration > 0 {
+		return result, errors.New("--duration and a command both say when to stop: give one")
+	}
+	child, err := prepareCommand(command, console)
+	if err != nil {
+		return result, err
+	}
+	snapshots, err := openSnapshots(c, console)
+	if err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, snapshots.close()) }()
+
+	// An interrupt ends the recording, but the last scrape and the summary must still be made.
+	steady := context.WithoutCancel(ctx)
+	r := &run{config: c, console: console}
+	if r.Live, err = session.Record(ctx, c, session.Hooks{Changed: r.logChange, Warn: console.Note}); err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, r.Close()) }()
+	console.Note("recording to " + r.Dir)
+
+	deadline := time.Now().Add(c.Duration)
+	// Traffic since an earlier run's last scrape belongs to the store, but not to this run.
+	if r.from = r.Began; r.Resumed || child != nil {
+		r.from = max(r.from, r.Scraper.AwaitFirst(ctx))
+	}
+	snapshots.start(steady, r)
+	switch {
+	case child != nil && ctx.Err() != nil:
+		return result, errors.New("interrupted before the command started")
+	case child != nil:
+		if result.CommandStatus, err = runCommand(child, r.Dir); err != nil {
+			return result, err
+		}
+		r.settle(ctx)
+	default:
+		r.wait(ctx, deadline)
+	}
+	span := history.Span{From: r.from, To: max(r.from, r.Scraper.ScrapeNow(steady))}
+	snapshots.finish(steady, span.To)
+
+	if unanswered := r.Unanswered(); unanswered != nil {
+		if child == nil && ctx.Err() == nil {
+			return result, unanswered
+		}
+		console.Note(unanswered.Error())
+		result.Expected = len(c.Expect) == 0
+		return result, nil
+	}
+	result.Expected, err = r.summarize(steady, span)
+	return result, err
+}
+
+func (r *run) logChange(s scrape.Status) {
+	state := "is up"
+	switch {
+	case s.Left:
+		state = "has left"
+	case s.Failure != "":
+		state = "is down: " + s.Failure
+	}
+	r.console.Note(fmt.Sprintf("%s %s %s", time.Now().Format(time.DateTime), s.Target, state))
+}
+
+// wait keeps the status line up to date until the recording is to end.
+func (r *run) wait(ctx context.Context, deadline time.Time) {
+	if r.config.Duration > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	var ticks <-chan time.Time
+	if session.IsTerminal(r.console.Err) {
+		ticks = time.Tick(time.Second)
+	}
+	defer r.console.Status("")
+	for began := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			r.console.Status(r.status(ctx, time.Since(began)))
+		}
+	}
+}
+
+func (r *run) status(ctx context.Context, elapsed time.Duration) string {
+	const barWidth = 16
+	progress := text.Duration(elapsed)
+	if whole := r.config.Duration; whole > 0 {
+		done := min(barWidth, int(barWidth*elapsed/whole))
+		progress = fmt.Sprintf("[%s%s] %s of %s", strings.Repeat("#", done), strings.Repeat("-", barWidth-done), progress, text.Duration(whole))
+	}
+	from := max(r.from, r.Now().Add(-max(time.Minute, 4*r.config.Interval)))
+	row, err := query.Total(ctx, r, query.Query{Span: history.Span{From: from}, Ledger: r.config.Ledger, Audit: &figure.Audit{}})
+	if err != nil {
+		return progress
+	}
+	return fmt.Sprintf("%s  %d/%d up  hit rate %s  %s tok/s", progress, row.Up, row.Targets, text.Percent(row.HitRate()), text.Short(row.PerSecond(row.Prompt())))
+}
+
+// summarize prints this run's breakdown, and reports whether it meets the expectations.
+func (r *run) summarize(ctx context.Context, span history.Span) (expected bool, err error) {
+	q := query.Query{Span: span, By: r.config.By, Ledger: r.config.Ledger}
+	rows, err := query.Rows(ctx, r, q)
+	if err != nil {
+		return false, err
+	}
+	gate := report.Gate{Expectations: r.config.Expect, Report: r.console.Note}
+	var out bytes.Buffer
+	err = report.WriteRows(report.NewRowWriter(&out, report.Table, func() (figure.Row, error) { return query.Total(ctx, r, q) }), rows...)
+	r.console.Print("\n" + out.String())
+	for _, row := range rows {
+		gate.Check(row)
+	}
+	return gate.Passed(), err
+}
+
+const (
+	settlePoll = 250 * time.Millisecond
+	// settledAfter is how long the counters must stand still.
+	settledAfter = time.Second
+)
+
+// settle waits for counters that lag the command's last response. Other traffic can keep them moving, so it is bounded.
+func (r *run) settle(ctx context.Context) {
+	last, stillSince := r.Scraper.ScrapeNow(ctx), time.Now()
+	for deadline := time.Now().Add(r.config.Settle); time.Since(stillSince) < settledAfter; {
+		if time.Now().After(deadline) {
+			if r.config.Settle >= settledAfter {
+				r.console.Note("the counters were still moving " + text.Duration(r.config.Settle) + " after the command; the figures may include other traffic")
+			}
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(settlePoll):
+		}
+		now := r.Scraper.ScrapeNow(ctx)
+		row, err := query.Total(ctx, r, query.Query{Span: history.Span{From: last, To: now}, Load: true, Audit: &figure.Audit{}})
+		if last = cmp.Or(now, last); err != nil || row.Prompt() > 0 || row.Cached() > 0 || row.Load.Of(engine.Generated) > 0 || row.Load.Of(engine.Waiting) > 0 {
+			stillSince = time.Now()
+		}
+	}
+}

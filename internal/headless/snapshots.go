@@ -1,0 +1,162 @@
+package headless
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"tierstat/config"
+	"tierstat/internal/history"
+	"tierstat/internal/report"
+	"tierstat/internal/session"
+	"tierstat/query"
+)
+
+// snapshots appends report rows as a recording goes on. A nil one does nothing.
+type snapshots struct {
+	out    io.Writer
+	file   *os.File
+	format report.Format
+	// size is that of the file's whole rows.
+	size   int64
+	headed bool
+
+	run *run
+	// written is where the rows so far end.
+	written history.Time
+	failure error
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+func openSnapshots(c config.Config, console *session.Console) (*snapshots, error) {
+	if c.Snapshots == "" {
+		return nil, nil
+	}
+	s := &snapshots{out: console.Out, format: report.CSV, stop: func() {}}
+	named := report.FormatOf(c.Snapshots)
+	if named == "" {
+		named = c.Format
+	}
+	if named == report.JSON || named == report.JSONLines {
+		s.format = report.JSONLines
+	}
+	if c.Snapshots == "-" {
+		return s, nil
+	}
+	var err error
+	if s.file, err = os.OpenFile(c.Snapshots, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o666); err != nil {
+		return nil, fmt.Errorf("cannot write snapshots: %w", err)
+	}
+	if s.out = s.file; s.resume() != nil {
+		return nil, errors.Join(fmt.Errorf("%s holds something other than whole tierstat rows: give --snapshots a new file", c.Snapshots), s.file.Close())
+	}
+	return s, nil
+}
+
+// resume checks that an existing file can be appended to.
+func (s *snapshots) resume() error {
+	info, err := s.file.Stat()
+	if err != nil || info.Size() == 0 {
+		return err
+	}
+	s.size, s.headed = info.Size(), true
+	var opening bytes.Buffer
+	if opening.WriteString(`{"from": `); s.format == report.CSV {
+		opening.Reset()
+		err = report.WriteRows(report.NewRowWriter(&opening, report.CSV, nil))
+	}
+	first, _ := bufio.NewReader(io.NewSectionReader(s.file, 0, 64<<10)).ReadString('\n')
+	last := make([]byte, 1)
+	if _, readErr := s.file.ReadAt(last, s.size-1); errors.Join(err, readErr) != nil || last[0] != '\n' || !strings.HasPrefix(first, opening.String()) {
+		return errors.ErrUnsupported
+	}
+	return nil
+}
+
+func (s *snapshots) start(ctx context.Context, r *run) {
+	if s == nil {
+		return
+	}
+	// A file that goes on from an earlier run also gets the traffic in between.
+	if s.run, s.written = r, r.from; s.headed {
+		s.written = r.Began
+	}
+	ticking, stop := context.WithCancel(ctx)
+	s.stop = stop
+	s.running.Go(func() {
+		every := r.config.Every
+		for {
+			// Rows end on multiples of the period, and are written once that tick's scrapes are in.
+			now := r.Now()
+			end := now.Floor(every).Add(every)
+			select {
+			case <-ticking.Done():
+				return
+			case <-time.After(end.Sub(now) + min(r.config.Interval, every)/2):
+			}
+			s.write(ctx, min(end, r.Settle()))
+		}
+	})
+}
+
+// write appends the rows up to a time, all or none. Rows that fail are part of the next attempt.
+func (s *snapshots) write(ctx context.Context, to history.Time) {
+	if to < s.written.Add(-time.Minute) { // the clock has gone back
+		s.written = to
+	}
+	if to <= s.written {
+		return
+	}
+	c := s.run.config
+	var rows bytes.Buffer
+	w := report.NewRowWriter(&rows, s.format, nil)
+	if s.headed && s.format == report.CSV {
+		rows.Reset()
+		w = report.NewCSVAppender(&rows)
+	}
+	q := query.Query{Span: history.Span{From: s.written, To: to}, By: c.By, Ledger: c.Ledger, CutAtMarks: true}
+	err := errors.Join(query.Each(ctx, s.run, q, w.Write), w.Close())
+	if err == nil {
+		if _, err = s.out.Write(rows.Bytes()); err != nil && s.file != nil {
+			_ = s.file.Truncate(s.size) // no half row; a pipe has no length to mend
+		}
+	}
+	if err == nil {
+		s.written, s.headed, s.size = to, true, s.size+int64(rows.Len())
+	} else if s.failure == nil {
+		s.run.console.Note("cannot write snapshots, and will try again: " + err.Error())
+	}
+	s.failure = err
+}
+
+// finish writes the last, shorter step.
+func (s *snapshots) finish(ctx context.Context, to history.Time) {
+	if s != nil {
+		s.stop()
+		s.running.Wait()
+		s.write(ctx, to)
+	}
+}
+
+func (s *snapshots) close() (err error) {
+	if s == nil {
+		return nil
+	}
+	s.stop()
+	s.running.Wait()
+	if s.failure != nil {
+		err = fmt.Errorf("the last snapshots were not written (%w); tierstat report --step has them", s.failure)
+	}
+	if s.file != nil {
+		err = errors.Join(err, s.file.Close())
+	}
+	return err
+}
