@@ -39,6 +39,16 @@ func Audit(ctx context.Context, source history.Source, q Query) (figure.Audit, e
 		result.Findings = append(result.Findings, advice.StartedWarm(row, steps)...)
 	}
 	result.Findings = append(result.Findings, advice.For(rows)...)
+	// A rank is worth naming only where there are several.
+	ranks := map[string]string{}
+	for _, row := range rows {
+		ranks[row.Target] = figure.JoinWords(ranks[row.Target], row.Rank)
+	}
+	for i, f := range result.Findings {
+		if ranks[f.Target] == f.Rank {
+			result.Findings[i].Rank = ""
+		}
+	}
 	result.Sort()
 	return result, nil
 }

@@ -1,6 +1,7 @@
 package tui
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -19,7 +20,7 @@ import (
 // A chart has its scale on the left and its lines' names on the right.
 const (
 	scaleWidth  = 8
-	legendWidth = 8
+	legendWidth = 9
 )
 
 func chartColumns(width int) int { return max(4, width-scaleWidth-legendWidth) }
@@ -36,16 +37,33 @@ type chart struct {
 	label func(float64) string
 	// least is the lowest that the top of the scale can be.
 	least float64
-	// stack, if set, is the height up to which each column is filled with its bands.
-	stack func(figure.Row) float64
 }
 
-func (t *theme) sharesChart() chart {
-	return chart{
+// sharesChart draws the hit rate, and the largest tiers of a row, as many as there is room for.
+func (t *theme) sharesChart(row figure.Row, height int) chart {
+	c := chart{
 		lines: []line{{"cached", figure.Row.HitRate, &t.strong}},
 		label: func(x float64) string { return text.Short(math.Round(100*x)) + "%" }, least: 1,
-		stack: func(figure.Row) float64 { return 1 },
 	}
+	for _, tier := range largestTiers(row, max(1, height/5)) {
+		c.lines = append(c.lines, line{tier.String(), func(r figure.Row) float64 { return r.Share(tier) }, &t.band[tier]})
+	}
+	return c
+}
+
+func (t *theme) ratesChart(row figure.Row, height int) chart {
+	c := chart{lines: []line{{"prompt", func(r figure.Row) float64 { return r.PerSecond(r.Prompt()) }, &t.strong}}, label: text.Short, least: 10}
+	for _, band := range append([]engine.Tier{engine.Computed}, largestTiers(row, height/12)...) {
+		c.lines = append(c.lines, line{band.String(), func(r figure.Row) float64 { return r.PerSecond(r.Tokens(band)) }, &t.band[band]})
+	}
+	return c
+}
+
+// largestTiers leaves out a tier that has served every hit, whose line would lie under the hit rate's.
+func largestTiers(row figure.Row, most int) []engine.Tier {
+	tiers := slices.DeleteFunc(slices.Clone(engine.Tiers), func(t engine.Tier) bool { return !(row.Tokens(t) > 0) || row.Tokens(t) == row.Cached() })
+	slices.SortStableFunc(tiers, func(a, b engine.Tier) int { return cmp.Compare(row.Tokens(b), row.Tokens(a)) })
+	return tiers[:min(len(tiers), most)]
 }
 
 // roundUp finds a top for a scale whose half is a round number too.
@@ -74,8 +92,27 @@ func trace(rows []float64, height int) [][]rune {
 	return traced
 }
 
+// leastLineHeight is the fewest rows in which a line has a shape. Below it, bars have eight times the resolution.
+const leastLineHeight = 5
+
+func (t *theme) fill(canvas [][]cell, values []float64, top float64, style *lipgloss.Style, cursor int) {
+	for x, v := range values {
+		ink := style
+		if x == cursor {
+			ink = &t.strong
+		}
+		eighths := max(1, int(math.Round(engine.OrZero(v)/top*float64(8*len(canvas)))))
+		for y := len(canvas) - 1; y >= 0 && eighths > 0 && !math.IsNaN(v); y, eighths = y-1, eighths-8 {
+			canvas[y][x] = cell{string(sparkGlyphs[min(8, eighths)-1]), ink}
+		}
+	}
+}
+
 // plot draws a chart of at least two rows. The cursor is a column, or -1.
 func (t *theme) plot(c chart, past []*figure.Row, height, cursor int) []string {
+	if height > leastLineHeight && labelEvery(height) == height-1 {
+		return append([]string{""}, t.plot(c, past, height-1, cursor)...)
+	}
 	values, top := make([][]float64, len(c.lines)), c.least
 	for i, l := range c.lines {
 		values[i] = valuesOf(past, l.of)
@@ -90,22 +127,21 @@ func (t *theme) plot(c chart, past []*figure.Row, height, cursor int) []string {
 		}
 	}
 	rowOf := func(v float64) float64 { return math.Round(max(0, v) / top * float64(height-1)) }
-	for x, row := range past {
-		if c.stack == nil || row == nil || row.State != figure.OK || x == cursor {
-			continue
-		}
-		for y := range height {
-			if band := bandAt(row, (float64(y)+0.25)/float64(height-1)*top/c.stack(*row)); band != engine.Computed {
-				canvas[height-1-y][x] = cell{bandGlyphs[band], &t.band[band]}
-			}
-		}
+	if height < leastLineHeight {
+		t.fill(canvas, values[0], top, c.lines[0].style, cursor)
+		legend[height-1], c.lines = " "+c.lines[0].style.Render(c.lines[0].name), nil
 	}
 	for i, l := range slices.Backward(c.lines) {
 		last := -1
 		for x, v := range values[i] {
-			if values[i][x] = rowOf(v); !math.IsNaN(v) {
-				last = height - 1 - int(values[i][x])
+			if values[i][x] = rowOf(v); math.IsNaN(v) {
+				continue
 			}
+			// A value between two rows would flip from one to the other, and look like a swing.
+			if x > 0 && v > 0 && math.Abs(v/top*float64(height-1)-values[i][x-1]) < 0.8 {
+				values[i][x] = values[i][x-1]
+			}
+			last = height - 1 - int(values[i][x])
 		}
 		for y, traced := range trace(values[i], height) {
 			for x, glyph := range traced[:min(len(traced), len(past))] {
@@ -124,12 +160,22 @@ func (t *theme) plot(c chart, past []*figure.Row, height, cursor int) []string {
 	lines := make([]string, height)
 	for y := range lines {
 		scale := spaces(scaleWidth-1) + t.faint.Render("│")
-		if y == 0 || y == height-1 || height > 4 && (2*y == height-1 || height > 12 && 4*y%(height-1) == 0) {
+		if y%labelEvery(height) == 0 {
 			scale = t.dim.Render(right(c.label(top*float64(height-1-y)/float64(height-1)), scaleWidth-2)) + t.faint.Render(" ┤")
 		}
 		lines[y] = scale + paint(canvas[y]) + legend[y]
 	}
 	return lines
+}
+
+// labelEvery is the number of rows between the scale's labels, which fall on round values.
+func labelEvery(height int) int {
+	for _, parts := range []int{4, 5, 2} {
+		if rows := height - 1; rows%parts == 0 && rows >= 2*parts && height >= leastLineHeight {
+			return rows / parts
+		}
+	}
+	return height - 1
 }
 
 // timeAxis draws the line under a chart, with its gaps, marks and restarts, and then its times.
@@ -213,16 +259,29 @@ func (c canvas) readout(title string) string {
 		return " " + t.dim.Render(title+", "+text.Duration(c.Axis.Step)+" a column")
 	}
 	row := c.History[x]
-	items := []string{t.accent.Render(row.Span.From.Std().Format(time.TimeOnly) + "-" + row.Span.To.Std().Format(time.TimeOnly))}
+	items := []string{t.accent.Render(text.Duration(row.Span.Length()) + " to " + row.Span.To.Std().Format(time.TimeOnly))}
 	if row.State != figure.OK {
 		return " " + items[0] + "  " + row.State.String() + "  " + t.dim.Render(text.Clean(row.Note()))
 	}
-	items = append(items, t.strong.Render(text.Percent(row.HitRate()))+t.dim.Render(" of ")+text.Count(row.Prompt()))
+	items = append(items, t.strong.Render(text.Percent(row.HitRate()))+t.dim.Render(" of ")+text.Count(row.Prompt())+t.dim.Render(" tokens"))
 	if latency := row.Load.TimeToFirstToken(0.5); !math.IsNaN(latency) {
 		items = append(items, t.dim.Render("TTFT p50 ")+text.Latency(latency), t.dim.Render("p90 ")+text.Latency(row.Load.TimeToFirstToken(0.9)))
 	}
-	for _, band := range shownBands(*row) {
-		items = append(items, t.band[band].Render(bandGlyphs[band])+text.Count(row.Tokens(band)))
+	if line := strings.Join(append(items, c.exactTokens()), "  "); widthOf(line) < c.width {
+		return " " + line
 	}
-	return " " + fitting(c.width-1, " ", items...)
+	return " " + fitting(c.width-1, "  ", items...)
+}
+
+// exactTokens lists the bands of the cursor's column, if it has any.
+func (c canvas) exactTokens() string {
+	x := c.cursorColumn(c.Axis)
+	if x < 0 || x >= len(c.History) || c.History[x] == nil || c.History[x].State != figure.OK {
+		return ""
+	}
+	var items []string
+	for _, band := range shownBands(*c.History[x]) {
+		items = append(items, c.band[band].Render(bandGlyphs[band])+" "+text.Count(c.History[x].Tokens(band)))
+	}
+	return strings.Join(items, "  ")
 }

@@ -44,7 +44,7 @@ func fitting(width int, between string, items ...string) string {
 	line := ""
 	for _, item := range items {
 		switch {
-		case item == "":
+		case widthOf(item) == 0:
 		case line == "":
 			line = item
 		case widthOf(line+between+item) <= width:
@@ -134,6 +134,9 @@ func peak(values []float64) (highest float64) {
 	return highest
 }
 
+// sparkLevels leaves air above a sparkline, so that those of neighbouring rows stay apart.
+const sparkLevels = 5
+
 // sparkline draws a history in one line, on a scale from zero to top; zero means its own peak.
 // Neighbouring columns are merged as rows are, by their tokens.
 func sparkline(history []*figure.Row, of func(figure.Row) float64, width int, top float64) string {
@@ -156,7 +159,7 @@ func sparkline(history []*figure.Row, of func(figure.Row) float64, width int, to
 	for _, v := range values {
 		glyph := ' '
 		if !math.IsNaN(v) {
-			glyph = sparkGlyphs[int(math.Round(min(1, max(0, v/top))*float64(len(sparkGlyphs)-2)))]
+			glyph = sparkGlyphs[int(math.Round(min(1, max(0, v/top))*sparkLevels))]
 		}
 		line = append(line, glyph)
 	}

@@ -2,6 +2,7 @@ package tui
 
 import (
 	"slices"
+	"strings"
 
 	"charm.land/bubbles/v2/key"
 	tea "charm.land/bubbletea/v2"
@@ -52,8 +53,15 @@ func (f *findings) press(k tea.KeyPressMsg, c canvas) (tea.Msg, bool) {
 	return nil, f.selected.move(k, len(c.audit.Findings), c.height/3)
 }
 
+// findingLine sums a finding up: what is wrong, and as much of what follows from it as fits.
 func (c canvas) findingLine(f figure.Finding) string {
-	return c.severity[f.Severity].Render(severityGlyphs[f.Severity]) + " " + c.strong.Render(shorten(nameOf(f.Group), min(24, widthOf(nameOf(f.Group))))+":") + " " + text.Clean(f.Message)
+	name := nameOf(f.Group)
+	claim, _, _ := strings.Cut(strings.TrimSuffix(f.Message, "."), ": ")
+	parts := []string{c.severity[f.Severity].Render(severityGlyphs[f.Severity]) + " " + c.strong.Render(shorten(name, min(max(16, c.width/5), widthOf(name)))+":") + " " + text.Clean(claim) + "."}
+	for sentence := range strings.SplitAfterSeq(f.Effect, ". ") {
+		parts = append(parts, c.dim.Render(strings.TrimSpace(text.Clean(sentence))))
+	}
+	return fitting(c.width-2, " ", append(parts, c.dim.Render("Press 4 for the evidence."))...)
 }
 
 func (f *findings) draw(c canvas) []string {

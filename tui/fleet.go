@@ -178,7 +178,7 @@ func (f *fleet) draw(c canvas) []string {
 	lines = append(lines, "", " "+fitting(c.width-2, "  ", c.strong.Render(nameOf(g.Key)), c.dim.Render(position),
 		c.severity[engine.Warning].UnsetBold().Render(g.Flags()), c.dim.Render(g.Ledger), c.dim.Render(text.Clean(g.Model)), text.Clean(g.Note())))
 	if room := c.height - len(lines) - 2; room >= 4 && g.Trend != nil {
-		lines = append(lines, c.plot(c.sharesChart(), g.Trend, room, c.cursorColumn(g.TrendAxis))...)
+		lines = append(lines, c.plot(c.sharesChart(g.Row, room), g.Trend, room, c.cursorColumn(g.TrendAxis))...)
 		lines = append(lines, c.timeAxis(g.TrendAxis, g.Trend)...)
 	}
 	return lines

@@ -132,12 +132,12 @@ func (m *model) scope(c canvas) string {
 		if r.Up < r.Targets {
 			up = c.severity[engine.Error].Render(up)
 		}
-		items = append(items, window, up, c.dim.Render(strings.TrimPrefix(r.Flags(), "suspect")))
+		items = append(items, window, up, c.dim.Render(strings.TrimSpace(strings.TrimPrefix(r.Flags(), "suspect"))))
 		if r.DecodeLeftOut > 0 {
 			items = append(items, c.dim.Render("without decode"))
 		}
 	}
-	items = slices.DeleteFunc(append(items, c.dim.Render(text.Clean(m.opts.Title))), func(s string) bool { return widthOf(s) == 0 })
+	items = append(items, c.dim.Render(text.Clean(m.opts.Title)))
 	line := c.faint.Render("─ ") + fitting(m.width-4, c.faint.Render(" ─ "), items...) + " "
 	return line + c.faint.Render(strings.Repeat("─", max(0, m.width-widthOf(line))))
 }
@@ -160,6 +160,8 @@ func (m *model) statusLine(c canvas) string {
 		return warn(c.Notice.Text)
 	case c.Waiting != nil || m.pager != nil:
 		return ""
+	case c.exactTokens() != "" && !strings.HasSuffix(c.readout(""), c.exactTokens()):
+		return c.exactTokens() // the chart's own line has no room for them
 	case c.Figures.Failure != "" && (worst == nil || worst.Severity < engine.Error):
 		return warn(c.Figures.Note())
 	case worst != nil:

@@ -71,7 +71,7 @@ func (o *overview) draw(c canvas) []string {
 	if room < 3 {
 		return lines
 	}
-	charts := []chart{c.sharesChart(), ratesChart(c)}
+	charts := []func(figure.Row, int) chart{c.sharesChart, c.ratesChart}
 	titles := []string{"share of prompt tokens", "prompt tokens a second"}
 	if o.perSecond {
 		slices.Reverse(charts)
@@ -80,22 +80,17 @@ func (o *overview) draw(c canvas) []string {
 	cursor := c.cursorColumn(c.Axis)
 	lines = append(lines, c.readout(titles[0]))
 	if second := room * 2 / 5; room >= 22 {
-		lines = append(lines, c.plot(charts[0], c.History, room-second-2, cursor)...)
+		lines = append(lines, c.plot(charts[0](c.Whole, room-second-2), c.History, room-second-2, cursor)...)
 		lines = append(lines, "", " "+c.dim.Render(titles[1]))
 		charts, room = charts[1:], second
 	}
-	lines = append(lines, c.plot(charts[0], c.History, room, cursor)...)
+	lines = append(lines, c.plot(charts[0](c.Whole, room), c.History, room, cursor)...)
 	return append(lines, c.timeAxis(c.Axis, c.History)...)
-}
-
-func ratesChart(c canvas) chart {
-	prompt := func(r figure.Row) float64 { return r.PerSecond(r.Prompt()) }
-	return chart{lines: []line{{"prompt", prompt, &c.strong}}, label: text.Short, least: 10, stack: prompt}
 }
 
 // tokens is exact while that is short.
 func tokens(n float64) string {
-	if math.Abs(n) >= 1e6 {
+	if math.Abs(n) >= 1e5 {
 		return text.Short(n)
 	}
 	return text.Count(n)
@@ -175,12 +170,12 @@ func (o *overview) table(c canvas) []string {
 		header, sparkWidth = header+right(col.title, col.width), sparkWidth-col.width
 	}
 	if sparkWidth = min(sparkWidth, len(c.History)); sparkWidth >= 8 {
-		header += "   " + left("last "+text.Duration(c.Axis.Span().Length()), sparkWidth)
+		header += "   " + left("trend", sparkWidth)
 	}
 	lines, bands := []string{c.dim.Render(header)}, shownBands(r, c.Whole)
 	o.selected.visible(len(bands)+1, len(bands)+1)
 	for i := 0; i <= len(bands) && len(bands) > 0; i++ {
-		band, name, style, of, top := engine.Device, c.strong.Render(left("  cached", nameWidth)), c.plain, figure.Row.HitRate, 1.0
+		band, name, style, of, top := engine.Device, c.strong.Render(left("  cached", nameWidth)), c.dim, figure.Row.HitRate, 1.0
 		if i > 0 {
 			band = bands[i-1]
 			name, style, of, top = c.bandLabel(band, nameWidth), c.band[band], func(r figure.Row) float64 { return r.Share(band) }, 0

@@ -11,9 +11,9 @@ import (
 // theme is every colour and glyph. The tiers' hues follow Okabe and Ito's colour-blind
 // palette, and each tier has a glyph of its own, so that none is told by colour alone.
 type theme struct {
-	plain, strong, dim, faint, accent, tab lipgloss.Style
-	band                                   [engine.Computed + 1]lipgloss.Style
-	severity                               [engine.Error + 1]lipgloss.Style
+	strong, dim, faint, accent, tab lipgloss.Style
+	band                            [engine.Computed + 1]lipgloss.Style
+	severity                        [engine.Error + 1]lipgloss.Style
 }
 
 var (
@@ -36,14 +36,14 @@ func newTheme(dark bool) *theme {
 	}
 	t := &theme{
 		strong: lipgloss.NewStyle().Bold(true),
-		dim:    ink("#5f6670", "#939ba8"),
-		faint:  ink("#a8aeb8", "#535b68"),
+		dim:    ink("#626262", "#9e9e9e"),
+		faint:  ink("#b2b2b2", "#585858"),
 		accent: ink("#5b43c4", "#b3a1ff").Bold(true),
 	}
 	t.tab = t.accent.Reverse(true)
 	t.band = [...]lipgloss.Style{
-		ink("#0072b2", "#56b4e9"), ink("#008560", "#2bc497"), ink("#8a7d00", "#f0e442"), ink("#b86200", "#e69f00"),
-		ink("#b0508a", "#e08fbc"), ink("#4a5058", "#c2c8d0"), ink("#7c838e", "#7a8390"),
+		ink("#0072b2", "#56b4e9"), ink("#008560", "#2bc497"), ink("#8a7d00", "#f0e442"), ink("#b86200", "#ff9a1f"),
+		ink("#b0508a", "#e08fbc"), ink("#4e4e4e", "#c6c6c6"), ink("#808080", "#808080"),
 	}
 	t.severity = [...]lipgloss.Style{t.dim, ink("#9a6700", "#f2c14e").Bold(true), ink("#c43c00", "#ff7a59").Bold(true)}
 	return t

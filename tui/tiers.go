@@ -51,12 +51,16 @@ func (t *tiers) draw(c canvas) []string {
 	quantile := func(q float64) func(figure.Row) float64 {
 		return func(r figure.Row) float64 { return r.Load.TimeToFirstToken(q) }
 	}
-	latency := chart{lines: []line{{"p50", quantile(0.5), &c.accent}}, label: text.Latency, least: 0.01}
+	latency := chart{lines: []line{{"TTFT p50", quantile(0.5), &c.accent}}, label: text.Latency, least: 0.01}
 	cursor, upper := c.cursorColumn(c.Axis), room/2
 	lines = append(lines, c.readout("hit rate, and time to first token"))
-	lines = append(lines, c.plot(c.sharesChart(), c.History, upper, cursor)...)
-	if room >= 10 {
-		latency.lines = append(latency.lines, line{"p90", quantile(0.9), &c.dim})
+	shares := c.sharesChart(c.Whole, upper)
+	if upper < leastLineHeight {
+		shares.lines[0].style = &c.dim
+	}
+	lines = append(lines, c.plot(shares, c.History, upper, cursor)...)
+	if room >= 11 {
+		latency.lines = append(latency.lines, line{"TTFT p90", quantile(0.9), &c.dim})
 		lines, room = append(lines, ""), room-1
 	}
 	lines = append(lines, c.plot(latency, c.History, room-upper, cursor)...)

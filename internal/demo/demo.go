@@ -4,6 +4,7 @@ package demo
 import (
 	"bytes"
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"sync"
@@ -18,9 +19,11 @@ import (
 const (
 	// Past is how much history the demo opens with.
 	Past = 10 * time.Minute
-	// One replica restarts once in each such period.
-	restartAt = 5*time.Minute + 30*time.Second
+	// The script repeats with that period: a replica restarts, and later a batch job floods the caches.
+	restartAt = 3 * time.Minute
 	downFor   = 15 * time.Second
+	batchAt   = 5*time.Minute + 30*time.Second
+	chatAt    = 7 * time.Minute
 )
 
 // Demo is the fleet and its script.
@@ -31,20 +34,25 @@ type Demo struct {
 
 // New returns the fleet, cold.
 func New() *Demo {
-	full := sim.Spec{Dialect: sim.VLLMTiers, DeviceBlocks: 420, HostBlocks: 1100, DiskBlocks: 6000, Peers: true, Remote: true}
+	full := sim.Spec{Dialect: sim.VLLMTiers, DeviceBlocks: 420, HostBlocks: 2000, DiskBlocks: 6000, Peers: true, Remote: true}
 	gpu1, gpu2 := full, full
 	gpu1.Name, gpu2.Name = "gpu-1", "gpu-2"
 	return &Demo{fleet: sim.New(7, 24, gpu1, gpu2,
-		sim.Spec{Name: "gpu-3", Dialect: sim.VLLMSource, Fault: sim.WaitingRecounted, DeviceBlocks: 420, HostBlocks: 1100},
-		sim.Spec{Name: "sgl-1", Dialect: sim.SGLangPrefill, DeviceBlocks: 520, HostBlocks: 1600, Remote: true},
+		sim.Spec{Name: "gpu-3", Dialect: sim.VLLMSource, Fault: sim.WaitingRecounted, DeviceBlocks: 420, HostBlocks: 2000},
+		sim.Spec{Name: "sgl-1", Dialect: sim.SGLangPrefill, DeviceBlocks: 520, HostBlocks: 2400, Remote: true},
 		sim.Spec{Name: "sgl-2", Dialect: sim.SGLangRequest, DeviceBlocks: 520, HostBlocks: 400, DiskBlocks: 6000},
 	)}
 }
 
 func (d *Demo) advance(by time.Duration) {
 	d.fleet.Advance(by)
-	if d.elapsed += by; d.elapsed%Past == restartAt {
+	switch d.elapsed += by; d.elapsed % Past {
+	case restartAt:
 		d.fleet.Replicas[1].Restart(downFor)
+	case batchAt:
+		d.fleet.SetNovelty(0.45)
+	case chatAt:
+		d.fleet.SetNovelty(sim.UsualNovelty)
 	}
 }
 
@@ -75,7 +83,7 @@ func (d *Demo) Backfill(ctx context.Context, recording *history.Recording, until
 			}
 		}
 	}
-	return recording.AddMark(history.Mark{Name: "warm", At: start.Add(2 * time.Minute)})
+	return errors.Join(recording.AddMark(history.Mark{Name: "batch", At: start.Add(batchAt)}), recording.AddMark(history.Mark{Name: "chat", At: start.Add(chatAt)}))
 }
 
 // Serve runs the fleet in real time behind a listener, until stop is called.

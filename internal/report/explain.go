@@ -42,7 +42,7 @@ func Explain(subject Subject, row figure.Row, workings []figure.Working, only fi
 		lines := []string{fmt.Sprintf("Chosen because %s. Its counters move %s.", w.Why, w.Ledger.Moment), ""}
 		for _, m := range w.Recipe.Metrics() {
 			if w.Rise.Has(m) {
-				lines = append(lines, fmt.Sprintf("%15s  %s", "+"+text.Count(w.Rise.Get(m)), m))
+				lines = append(lines, fmt.Sprintf("%s  +%s", m, text.Count(w.Rise.Get(m))))
 			}
 		}
 		lines = append(lines, "", equation("prompt", w.Recipe.Prompt, w.Rise, b.Prompt()))

@@ -30,7 +30,9 @@ type Fleet struct {
 	rng *rand.Rand
 	// rate is the mean number of requests a second.
 	rate float64
-	now  time.Duration
+	// novelty is the share of requests that start a conversation.
+	novelty float64
+	now     time.Duration
 	// conversations are in the order of their last turn.
 	conversations []*conversation
 	remote        *cache
@@ -44,13 +46,23 @@ type conversation struct {
 
 // New returns a cold fleet. The same seed gives the same history.
 func New(seed uint64, requestsPerSecond float64, specs ...Spec) *Fleet {
-	f := &Fleet{rng: rand.New(rand.NewPCG(seed, 0)), rate: requestsPerSecond, remote: newCache(remoteBlocks)}
+	f := &Fleet{rng: rand.New(rand.NewPCG(seed, 0)), rate: requestsPerSecond, novelty: UsualNovelty, remote: newCache(remoteBlocks)}
 	for _, spec := range specs {
 		r := &Replica{Spec: spec, fleet: f, disk: newCache(spec.DiskBlocks)}
 		r.start()
 		f.Replicas = append(f.Replicas, r)
 	}
 	return f
+}
+
+// UsualNovelty is the share of requests that start a conversation, unless it is set.
+const UsualNovelty = 0.1
+
+// SetNovelty sets the share of requests that start a conversation. Above the usual, they bring long documents.
+func (f *Fleet) SetNovelty(share float64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.novelty = share
 }
 
 // Advance lets time pass.
@@ -93,7 +105,7 @@ func (f *Fleet) nextTurn() {
 	for len(c.blocks) < c.tokens/blockTokens {
 		c.blocks = append(c.blocks, c.blocks[len(c.blocks)-1].then(f.rng.Uint64()))
 	}
-	c.home.admit(&request{blocks: slices.Clip(c.blocks), tokens: c.tokens, output: 40 + f.rng.IntN(160), aborts: f.rng.Float64() < 0.002})
+	c.home.admit(&request{blocks: slices.Clip(c.blocks), tokens: c.tokens, output: 20 + f.rng.IntN(80), aborts: f.rng.Float64() < 0.002})
 	if c.tokens < contextLength-2000 {
 		f.conversations = append(f.conversations, c)
 	}
@@ -101,7 +113,7 @@ func (f *Fleet) nextTurn() {
 
 // pickConversation favours recent ones, so that some come back at once and some after the device has forgotten them.
 func (f *Fleet) pickConversation() *conversation {
-	if n := len(f.conversations); n > 0 && f.rng.Float64() > 0.12 {
+	if n := len(f.conversations); n > 0 && f.rng.Float64() > f.novelty {
 		i := n - 1 - int(float64(n)*math.Pow(f.rng.Float64(), 4))
 		c := f.conversations[i]
 		f.conversations = slices.Delete(f.conversations, i, i+1)
@@ -111,6 +123,9 @@ func (f *Fleet) pickConversation() *conversation {
 		f.conversations = f.conversations[1:]
 	}
 	c := &conversation{blocks: []block{block(f.rng.IntN(systemPrompts)).then(1)}, tokens: 4 * blockTokens}
+	if f.novelty > UsualNovelty {
+		c.tokens += f.rng.IntN(9000)
+	}
 	for len(c.blocks) < 4 {
 		c.blocks = append(c.blocks, c.blocks[len(c.blocks)-1].then(1))
 	}
