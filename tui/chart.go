@@ -138,7 +138,7 @@ func (t *theme) plot(c chart, past []*figure.Row, height, cursor int) []string {
 				continue
 			}
 			// A value between two rows would flip from one to the other, and look like a swing.
-			if x > 0 && v > 0 && math.Abs(v/top*float64(height-1)-values[i][x-1]) < 0.8 {
+			if x > 0 && v > 0 && math.Abs(v/top*float64(height-1)-values[i][x-1]) < min(0.8, 0.5+0.03*float64(height)) {
 				values[i][x] = values[i][x-1]
 			}
 			last = height - 1 - int(values[i][x])

@@ -36,7 +36,7 @@ func shorten(name string, width int) string {
 		return left(name, width)
 	}
 	head := ansi.Truncate(name, width/3, "")
-	return left(head+"…"+ansi.TruncateLeft(name, widthOf(head)+over+2, ""), width)
+	return left(head+"…"+ansi.TruncateLeft(name, widthOf(head)+over+1, ""), width)
 }
 
 // fitting joins as many of the items as there is room for.
@@ -140,6 +140,7 @@ const sparkLevels = 5
 // sparkline draws a history in one line, on a scale from zero to top; zero means its own peak.
 // Neighbouring columns are merged as rows are, by their tokens.
 func sparkline(history []*figure.Row, of func(figure.Row) float64, width int, top float64) string {
+	history = history[max(0, slices.IndexFunc(history, func(r *figure.Row) bool { return r != nil })):]
 	merged := make([]*figure.Row, max(0, min(width, len(history))))
 	for i, row := range history {
 		if len(merged) == 0 || row == nil || row.State != figure.OK {
@@ -155,7 +156,7 @@ func sparkline(history []*figure.Row, of func(figure.Row) float64, width int, to
 	if top == 0 {
 		top = max(peak(values), 1e-9)
 	}
-	line := []rune(spaces(width - len(values)))
+	var line []rune
 	for _, v := range values {
 		glyph := ' '
 		if !math.IsNaN(v) {

@@ -138,7 +138,10 @@ func (m *model) scope(c canvas) string {
 		}
 	}
 	items = append(items, c.dim.Render(text.Clean(m.opts.Title)))
-	line := c.faint.Render("─ ") + fitting(m.width-4, c.faint.Render(" ─ "), items...) + " "
+	line := fitting(m.width-4, c.faint.Render(" ─ "), items...)
+	if line != "" {
+		line = c.faint.Render("─ ") + line + " "
+	}
 	return line + c.faint.Render(strings.Repeat("─", max(0, m.width-widthOf(line))))
 }
 

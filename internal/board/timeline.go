@@ -12,12 +12,18 @@ import (
 )
 
 // Steps are the lengths that a chart's column can have.
-var Steps = []time.Duration{
-	100 * time.Millisecond, 200 * time.Millisecond, 500 * time.Millisecond,
-	time.Second, 2 * time.Second, 3 * time.Second, 5 * time.Second, 10 * time.Second, 15 * time.Second, 20 * time.Second, 30 * time.Second,
-	time.Minute, 2 * time.Minute, 3 * time.Minute, 5 * time.Minute, 10 * time.Minute, 15 * time.Minute, 20 * time.Minute, 30 * time.Minute,
-	time.Hour, 2 * time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour, 24 * time.Hour,
-}
+var Steps = func() (steps []time.Duration) {
+	add := func(unit time.Duration, multiples ...time.Duration) {
+		for _, n := range multiples {
+			steps = append(steps, n*unit)
+		}
+	}
+	add(time.Millisecond, 100, 200, 500)
+	add(time.Second, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 75, 90)
+	add(time.Minute, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 75, 90)
+	add(time.Hour, 2, 3, 4, 6, 8, 12, 24)
+	return steps
+}()
 
 // stepFor is the shortest step that is at least d.
 func stepFor(d time.Duration) time.Duration {

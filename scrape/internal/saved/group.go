@@ -124,7 +124,7 @@ func (r *reader) groupDumps() *found {
 		return nil
 	}
 	if r.pages.junkLines > 0 {
-		r.Note(fmt.Sprintf("skipped %s that are not metrics, in %s", text.Plural(r.pages.junkLines, "line"), text.List(r.pages.junkFiles)))
+		r.Note(fmt.Sprintf("skipped %s without a metric, in %s", text.Plural(r.pages.junkLines, "line"), text.List(r.pages.junkFiles)))
 	}
 	all.path = "of " + text.List(paths)
 	return all
