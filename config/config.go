@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -73,7 +74,7 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 		Duration: v.duration("duration", time.Millisecond), Every: v.duration("every", 10*time.Millisecond), Settle: v.duration("settle", 0),
 		Step: v.duration("step", time.Millisecond), Window: v.duration("window", time.Second),
 		From: v.moment("from"), To: v.moment("to"), At: v.moment("at"),
-		Output: v.GetString("output"), Phase: v.GetString("phase"), ASCII: v.GetBool("ascii"),
+		Output: v.GetString("output"), Phase: v.GetString("phase"), ASCII: v.toggle("ascii"),
 		Format: report.Format(v.choice("format")),
 		By:     figure.By(v.choice("by")),
 		Ledger: v.choice("ledger"),
@@ -121,11 +122,7 @@ func (v *values) duration(key string, least time.Duration) time.Duration {
 }
 
 func (v *values) moment(key string) when.Moment {
-	written := v.GetString(key)
-	if t, parsedByYAML := v.Get(key).(time.Time); parsedByYAML {
-		written = t.Format(time.RFC3339Nano)
-	}
-	m, err := when.Parse(written)
+	m, err := when.Parse(v.GetString(key))
 	v.blame(key, err)
 	return m
 }
@@ -145,6 +142,14 @@ func (v *values) choice(key string) string {
 		v.blame(key, fmt.Errorf("%q is not one of %s", value, strings.Join(allowed, ", ")))
 	}
 	return value
+}
+
+func (v *values) toggle(key string) bool {
+	on, err := strconv.ParseBool(cmp.Or(v.GetString(key), "false"))
+	if err != nil {
+		v.blame(key, fmt.Errorf("%q is not true or false", v.GetString(key)))
+	}
+	return on
 }
 
 func (v *values) address(key string) string {

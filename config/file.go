@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,12 +23,20 @@ type file struct {
 	HTTP            *httpconfig.HTTPClientConfig `yaml:"http"`
 	PrometheusHTTP  *httpconfig.HTTPClientConfig `yaml:"prometheus_http"`
 	RemoteWriteHTTP *httpconfig.HTTPClientConfig `yaml:"remote_write_http"`
-	Plain           map[string]ignored           `yaml:",inline"`
+	Plain           map[string]written           `yaml:",inline"`
 }
 
-type ignored struct{}
+// written is a plain key's value as it stands in the file, so that a token like 0123 stays text.
+type written struct {
+	word  string
+	words []string
+	isMap bool
+}
 
-func (ignored) UnmarshalYAML(func(any) error) error { return nil }
+func (w *written) UnmarshalYAML(unmarshal func(any) error) error {
+	w.isMap = unmarshal(&w.word) != nil && unmarshal(&w.words) != nil
+	return nil
+}
 
 // readFile reads --config, or else the user's own file if there is one.
 func readFile(v *viper.Viper) (f file, err error) {
@@ -56,8 +63,22 @@ func (f *file) decode(v *viper.Viper, content []byte, dir string) error {
 		return err
 	}
 	var known []string
+	plain := map[string]any{}
 	for _, s := range settings[1:] {
 		known = append(known, s.key())
+		switch value, given := f.Plain[s.key()]; {
+		case !given:
+		case value.isMap && s.kind == list:
+			return fmt.Errorf("%s takes a list of strings", s.key())
+		case value.isMap || value.words != nil && s.kind != list:
+			return fmt.Errorf("%s takes a single value", s.key())
+		case value.words != nil:
+			plain[s.key()] = value.words
+		case s.kind == path && value.word != "-":
+			plain[s.key()] = httpconfig.JoinDir(dir, value.word)
+		case value.word != "":
+			plain[s.key()] = value.word
+		}
 	}
 	for key := range f.Plain {
 		if !slices.Contains(known, key) {
@@ -70,18 +91,7 @@ func (f *file) decode(v *viper.Viper, content []byte, dir string) error {
 	for _, target := range f.Targets {
 		target.HTTP.SetDirectory(dir)
 	}
-
-	own := viper.New()
-	own.SetConfigType("yaml")
-	if err := own.ReadConfig(bytes.NewReader(content)); err != nil {
-		return err
-	}
-	for _, s := range settings {
-		if value := own.GetString(s.key()); s.kind == path && value != "-" && value != "" {
-			own.Set(s.key(), httpconfig.JoinDir(dir, value))
-		}
-	}
-	return v.MergeConfigMap(own.AllSettings())
+	return v.MergeConfigMap(plain)
 }
 
 var (
@@ -91,6 +101,6 @@ var (
 
 // plainer rewords the YAML library's errors, and drops the values that they quote, which may be secret.
 func plainer(err error) string {
-	message := strings.NewReplacer("yaml: unmarshal errors:\n  ", "", "yaml: ", "").Replace(err.Error())
+	message := strings.NewReplacer("yaml: unmarshal errors:\n  ", "", "yaml: ", "", "[]endpoint.Spec", "a list of targets").Replace(err.Error())
 	return unknownField.ReplaceAllString(quotedValue.ReplaceAllString(message, ""), `unknown key "$1"`)
 }

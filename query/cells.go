@@ -34,7 +34,7 @@ func (p *prepared) cells(ctx context.Context, steps []step) ([][]cell, error) {
 	for i, t := range p.targets {
 		t.request.NotBefore = from
 		if t.walker == nil {
-			t.request = history.Request{Target: t.Name, NotBefore: from - t.Silence(), Families: t.families(p.query.Load)}
+			t.request = history.Request{Target: t.Name, NotBefore: p.notBefore(t), Families: t.families(p.query.Load)}
 			t.walker = walk.New(t.request, t.events)
 		}
 		t.request.Times = walk.Times(cuts, t.eventsIn(from, cuts[len(steps)]))
@@ -172,7 +172,7 @@ func (c *cell) count(p *plan, rise engine.Values) {
 func (t *target) watched(span history.Span) bool {
 	last := t.walker.Last.Tried
 	if t.Interval == 0 {
-		return last != 0 && last < t.last.Tried
+		return last != 0 && last < t.Until
 	}
 	return last != 0 && !t.walker.Left && span.From-last < t.Silence()
 }
@@ -183,8 +183,11 @@ func (y *tally) finish(span history.Span) []cell {
 	if common.Due == 0 && !t.watched(span) {
 		return y.cells
 	}
+	// Other files than dumps are silent while nothing happens, which is no outage.
+	everyScrape := t.Origin == history.Scraped || t.Origin == history.Dumps
+	scraped := common.Good > 0 || !everyScrape && t.walker.Last.At != 0
 	for _, p := range t.epoch().plans {
-		y.cell(p).describe(p, t.walker, common.Good > 0)
+		y.cell(p).describe(p, t.walker, scraped)
 	}
 	if len(y.cells) == y.own {
 		y.cells = append(y.cells, cell{Row: figure.Row{Group: figure.Group{Target: t.Name, Role: t.Role}}})
@@ -195,8 +198,8 @@ func (y *tally) finish(span history.Span) []cell {
 	case t.Origin == history.Lifetime:
 		span.From = 0
 	}
-	if t.Origin != history.Scraped && t.Origin != history.Dumps {
-		common.Good, common.Due = 0, 0 // such files say nothing of scrapes
+	if !everyScrape {
+		common.Good, common.Due = 0, 0
 	}
 	for i := y.own; i < len(y.cells); i++ {
 		c := &y.cells[i]
@@ -205,7 +208,7 @@ func (y *tally) finish(span history.Span) []cell {
 		if c.Failure == "" {
 			c.Up = 1
 		}
-		c.settleState(y.common.Good > 0)
+		c.settleState(scraped)
 	}
 	return y.cells
 }

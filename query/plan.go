@@ -84,7 +84,7 @@ func (t *target) plan(q Query, r history.Request, points []history.Point) {
 		}
 	}
 	t.last = w.Last
-	t.doubtful = t.doubtful || len(t.epochs) > 2
+	t.doubtful = t.doubtful || len(t.events) > 4
 	for _, e := range t.epochs {
 		t.chooseLedgers(e, q.Ledger)
 		t.assignGroups(e)

@@ -86,6 +86,11 @@ func (p *prepared) findTargets(ctx context.Context) error {
 	return err
 }
 
+// notBefore is the earliest scrape that the range can start from.
+func (p *prepared) notBefore(t *target) history.Time {
+	return max(p.start-t.Silence(), p.query.NotBefore)
+}
+
 func (t *target) eventsIn(from, to history.Time) []history.Event {
 	return history.EventsIn(t.events, history.Span{From: from, To: to})
 }
@@ -100,7 +105,7 @@ func (p *prepared) survey(ctx context.Context, targets []*target) error {
 	for i, t := range targets {
 		requests[i] = history.Request{
 			Target: t.Name, Times: walk.Times(cuts, t.eventsIn(p.start, p.span.To)),
-			NotBefore: p.start - t.Silence(), Families: essentials,
+			NotBefore: p.notBefore(t), Families: essentials,
 		}
 	}
 	points, err := p.source.Read(ctx, requests)

@@ -18,7 +18,9 @@ import (
 type Query struct {
 	// Span is open at a zero end.
 	Span history.Span
-	Step time.Duration
+	// NotBefore keeps earlier scrapes from serving as a baseline.
+	NotBefore history.Time
+	Step      time.Duration
 	// Phase keeps the phases of that name.
 	Phase string
 	// CutAtMarks ends a step at each mark.

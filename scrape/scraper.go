@@ -108,12 +108,14 @@ func (s *Scraper) watch(ctx context.Context, specs []endpoint.Spec) error {
 	for _, spec := range specs {
 		wanted[spec.Label()] = spec
 	}
+	moved := map[string]bool{}
 	for _, l := range s.current() {
 		spec := wanted[l.name]
 		if spec.URL == l.spec.URL && spec.Role == l.spec.Role && spec.ExternalTier == l.spec.ExternalTier {
 			delete(wanted, l.name)
 			continue
 		}
+		moved[l.name] = spec.Page() != l.spec.Page()
 		l.stop()
 		<-l.stopped
 		s.mu.Lock()
@@ -144,7 +146,9 @@ func (s *Scraper) watch(ctx context.Context, specs []endpoint.Spec) error {
 	for i, l := range loops {
 		var own context.Context
 		own, l.stop = context.WithCancel(ctx)
-		l.writer, s.loops[l.name] = writers[i], l
+		if l.writer, s.loops[l.name] = writers[i], l; moved[l.name] {
+			l.writer.Forget()
+		}
 		s.running.Go(func() { l.run(own) })
 	}
 	return nil

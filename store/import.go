@@ -9,6 +9,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"tierstat/internal/engine"
 	"tierstat/internal/history"
 )
 
@@ -36,6 +37,11 @@ func (s *Store) Import(ctx context.Context, source history.Source) (added []stri
 		if len(entries) == 0 || slices.Contains(s.manifest.Load().Imports, digest) {
 			continue
 		}
+		// Without times, only its first counts can show that a file has merely grown.
+		opening := "opening " + digestOf(target.Name, entries[max(0, slices.IndexFunc(entries, hasCounted)):][:1])
+		if !entries[0].Tried.Real() && slices.Contains(s.manifest.Load().Imports, opening) {
+			return nil, fmt.Errorf("the store already holds a %s that begins as this one does, and the same traffic must not count twice: import into another --store", target.Name)
+		}
 		if target, err = s.fitIn(ctx, target, entries); err != nil {
 			return nil, err
 		}
@@ -52,7 +58,7 @@ func (s *Store) Import(ctx context.Context, source history.Source) (added []stri
 				return nil, fmt.Errorf("importing %s: %w", target.Name, err)
 			}
 		}
-		targets, digests, added = append(targets, target), append(digests, digest), append(added, target.Name)
+		targets, digests, added = append(targets, target), append(digests, digest, opening), append(added, target.Name)
 	}
 	for _, batch := range batches {
 		blocks, err := s.writeBlock(batch.part, 3*batch.samples.Load())
@@ -72,6 +78,21 @@ func (s *Store) Import(ctx context.Context, source history.Source) (added []stri
 			}
 		}
 		return m
+	})
+}
+
+func hasCounted(e history.Entry) bool {
+	for i, series := range e.Series() {
+		if series.Metric.Kind.Cumulative() && e.Values[i] > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func sameModel(a, b history.Page) bool {
+	return slices.ContainsFunc(a.Series(), func(s *engine.Series) bool {
+		return s.Metric.Kind.Cumulative() && slices.ContainsFunc(b.Series(), func(o *engine.Series) bool { return o.Key == s.Key })
 	})
 }
 
@@ -107,7 +128,7 @@ func (s *Store) fitIn(ctx context.Context, target history.Target, entries []hist
 		return target, fmt.Errorf("the store already holds %s at the time of these files, and the same traffic must not count twice: "+
 			"import into another --store, or name the files with NAME=PATH", target.Name)
 	}
-	if first.Real() && known.Origin == history.Dumps && target.Origin == history.Dumps && before.Tried.Real() {
+	if first.Real() && known.Origin == history.Dumps && target.Origin == history.Dumps && sameModel(before.Page, entries[0].Page) && before.Tried.Real() {
 		// Later dumps of the same server carry on from the earlier ones.
 		tracker := history.NewTracker(known, before)
 		for i, e := range entries {

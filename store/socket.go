@@ -133,10 +133,14 @@ var errHungUp = errors.New("the recorder has stopped")
 
 func call[Reply any](ctx context.Context, client *rpc.Client, method string, args any) (Reply, error) {
 	var reply, none Reply
+	limit := 5 * patience
+	if method == "Catalog" { // every command starts with it, and it takes no time
+		limit = 10 * time.Second
+	}
 	select {
 	case <-ctx.Done():
 		return none, ctx.Err()
-	case <-time.After(5 * patience):
+	case <-time.After(limit):
 		return none, errors.New("the recorder that owns the store does not answer; is it suspended?")
 	case done := <-client.Go(protocol+"."+method, args, &reply, make(chan *rpc.Call, 1)).Done:
 		refusal, refused := errors.AsType[rpc.ServerError](done.Error)

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -50,6 +51,8 @@ type Store struct {
 
 	editing sync.Mutex // the manifest
 	unsaved bool
+
+	syncs atomic.Int64 // how often the log has been synced
 
 	wake    chan struct{}
 	stop    context.CancelFunc
@@ -200,6 +203,7 @@ func (s *Store) syncLoop(ctx context.Context) {
 				s.opts.Warn("cannot sync the store: " + explainWrite(s.dir, err).Error())
 			}
 		}
+		s.syncs.Add(1)
 		if ahead := s.clock.ahead(); ahead > time.Second && !warnedOfClock {
 			s.opts.Warn("the clock is " + text.Duration(ahead) + " behind what the store holds; scrapes are stamped that much later than it shows")
 			warnedOfClock = true

@@ -148,7 +148,7 @@ func (o *overview) table(c canvas) []string {
 	if wide || !c.Timed {
 		columns = append(columns, column{"tokens", 16, func(b engine.Tier, cached bool) string { return text.Count(amount(r, b, cached)) }})
 	}
-	if c.Timed {
+	if c.Timed && c.width >= 44 {
 		columns = append(columns, column{"tok/s", 7, func(b engine.Tier, cached bool) string { return text.Short(r.PerSecond(amount(r, b, cached))) }})
 	}
 	columns = append(columns, column{"share", 8, share(r)}, column{"hit rate", 10, func(b engine.Tier, cached bool) string {

@@ -72,7 +72,7 @@ func (a *app) dashboard(ctx context.Context, c config.Config, args []string) err
 	}
 	warnings := &relay{}
 	live, err := session.Record(ctx, c, session.Hooks{Warn: warnings.warn})
-	if owned, ok := errors.AsType[*store.OwnedError](err); ok {
+	if owned, ok := errors.AsType[*store.OwnedError](err); ok && session.Holds(ctx, owned.Dir, c.Targets) {
 		return a.view(ctx, c, []string{owned.Dir})
 	} else if err != nil {
 		return err

@@ -36,6 +36,7 @@ func (a *app) importFiles(ctx context.Context, c config.Config, args []string) e
 			return err
 		}
 		added, err := into.Import(ctx, source)
+		held, _ := into.Catalog(ctx) // a store's own catalog cannot fail
 		if err := errors.Join(err, into.Close()); err != nil {
 			return err
 		}
@@ -44,6 +45,9 @@ func (a *app) importFiles(ctx context.Context, c config.Config, args []string) e
 			a.Note(c.Store + " has these files already")
 		} else {
 			a.Note(fmt.Sprintf("imported %s into %s", text.List(added), c.Store))
+		}
+		if others := len(held.Targets) - len(added); added != nil && others > 0 {
+			a.Note("totals add this to the " + text.Plural(others, "other target") + " there, so it should not be another record of their traffic")
 		}
 		return nil
 	})

@@ -17,8 +17,8 @@ func (a *app) recordCommand() *cobra.Command {
 		Short: "Record without the dashboard, or around a command",
 		Long: `Record without the dashboard: until interrupted, for --duration, or while a command runs.
 
-The run's breakdown goes to standard error. A command's exit status is passed on,
-and it finds the store in TIERSTAT_STORE, so that it can call tierstat mark.`,
+The run's breakdown goes to standard error, or to -o. A command's exit status is passed
+on, and it finds the store in TIERSTAT_STORE, so that it can call tierstat mark.`,
 		Example: `  tierstat record localhost:8000 -- ./benchmark.sh
   tierstat record gpu-1:8000 gpu-2:8000 --snapshots hits.csv --every 10s`,
 	}
@@ -30,7 +30,7 @@ and it finds the store in TIERSTAT_STORE, so that it can call tierstat mark.`,
 			dash = len(args)
 		}
 		return a.record(ctx, c, args[:dash], args[dash:])
-	}, []string{"duration", "snapshots", "every", "format", "by", "ledger", "expect", "settle", "retention", "remote-write", "tenant"}, scrapeFlags, credentialFlags)
+	}, []string{"duration", "snapshots", "every", "format", "output", "by", "ledger", "expect", "settle", "retention", "remote-write", "tenant"}, scrapeFlags, credentialFlags)
 }
 
 func (a *app) record(ctx context.Context, c config.Config, targets, command []string) error {

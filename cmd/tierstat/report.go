@@ -43,6 +43,9 @@ func (a *app) report(ctx context.Context, c config.Config, args []string) error 
 			return w.Close()
 		})
 	})
+	if err == nil && gate.Rows() == 0 {
+		a.Note("no target was watched in that range")
+	}
 	if err == nil && !gate.Passed() {
 		return checkFailed
 	}

@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/prometheus/common/config"
@@ -81,6 +83,10 @@ func Describe(err error) string {
 	lookup, notResolved := errors.AsType[*net.DNSError](err)
 	op, network := errors.AsType[*net.OpError](err)
 	switch {
+	case network && op.Op == "proxyconnect":
+		return "the proxy fails: " + Describe(op.Err)
+	case strings.Contains(err.Error(), "Location header"): // the library quotes it, secrets and all
+		return "the server redirects to a malformed address"
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return "connection refused"
 	case errors.Is(err, context.DeadlineExceeded) || network && op.Timeout():
@@ -116,7 +122,7 @@ func WithHeader(settings config.HTTPClientConfig, name, value string) config.HTT
 	if settings.HTTPHeaders != nil {
 		maps.Copy(headers, settings.HTTPHeaders.Headers)
 	}
-	headers[name] = config.Header{Secrets: []config.Secret{config.Secret(value)}}
+	headers[name] = config.Header{Secrets: append(slices.Clip(headers[name].Secrets), config.Secret(value))}
 	settings.HTTPHeaders = &config.Headers{Headers: headers}
 	return settings
 }

@@ -99,7 +99,7 @@ var secrets = regexp.MustCompile(`(://|^)[^/]*?:.*@|(://)[^/]*@|\?.*`)
 // Redact removes what may be secret from a URL, even one that does not parse.
 func Redact(raw string) string { return secrets.ReplaceAllString(raw, "$1$2") }
 
-var hostAndPort = regexp.MustCompile(`^(.*@)?([\w.-]*|\[[^\]]+\]):\d+([/?].*)?$`)
+var hostAndPort = regexp.MustCompile(`^(.*@)?([\w.-]*|\[[^\]]+\]):\d+([/?].*)?$|^[^/]*:[^/]*@`)
 
 // LooksLikeURL tells an address from the name of a file.
 func LooksLikeURL(arg string) bool {

@@ -31,6 +31,7 @@ type Engine struct {
 	PlaceHints map[Tier]Sum
 
 	prefixes    []string // the first is the engine's own spelling
+	omitsZeros  string   // under this prefix, a counter at zero is left off the page
 	modelLabels []string // the first one present names the model
 	rankLabels  []string // together they name the rank
 	roleLabel   string

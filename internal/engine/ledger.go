@@ -128,10 +128,10 @@ func (l *Ledger) status(ranks []Values) (exported, moved bool) {
 	return exported, moved
 }
 
-// plainLedger declares a ledger whose recipe applies wherever one of the needed metrics is exported.
+// plainLedger declares a ledger whose recipe applies wherever all of the needed metrics are exported.
 func plainLedger(name, moment string, r Recipe, needs ...*Metric) *Ledger {
 	return &Ledger{Name: name, Moment: moment, Recipe: func(v, _ Values) *Recipe {
-		if !v.Has(needs...) {
+		if slices.ContainsFunc(needs, func(m *Metric) bool { return !v.Has(m) }) {
 			return nil
 		}
 		return &r

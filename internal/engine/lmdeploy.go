@@ -10,7 +10,7 @@ func lmdeploy() *Engine {
 	}
 	// prompt_tokens_total moves with each iteration; the histogram moves with cached_tokens_total.
 	prompt, cached := e.signal(RequestTokens, "request_prompt_tokens_sum"), e.counter("cached_tokens")
-	ledger := plainLedger("lmdeploy/request", "when a request finishes", Recipe{Prompt: sum(prompt), Cached: sum(cached)}, cached)
+	ledger := plainLedger("lmdeploy/request", "when a request finishes", Recipe{Prompt: sum(prompt), Cached: sum(cached)}, prompt, cached)
 	e.Ledgers = []*Ledger{ledger}
 	e.Rules = []Rule{cachedWithinPrompt(ledger, "A cached prefix is counted twice.", "", cached)}
 

@@ -118,7 +118,7 @@ func cachedWithinPrompt(l *Ledger, cause, link string, faults ...*Metric) Rule {
 	}
 }
 
-// attributionKept fires when hits that used to name their tier mostly stop doing so.
+// attributionKept fires when hits that used to name their tier nearly all stop doing so.
 func attributionKept(named, unnamed Sum, cause, link string) Rule {
 	return Rule{
 		ID: "attribution-lost", Severity: Warning, Proof: Changed,
@@ -133,8 +133,8 @@ func attributionKept(named, unnamed Sum, cause, link string) Rule {
 				Right: Side{"later hits with a tier", named.Of(o.Values)},
 			}
 			// A handful of unnamed hits is normal, so the loss must be sizeable beside the past.
-			sizeable := v.Left.Tokens > 0.05*named.Of(o.Past)
-			v.Broken = unnamed.Of(o.Past) < 0.05*named.Of(o.Past) && sizeable && v.Left.Tokens > v.Right.Tokens
+			sizeable := v.Left.Tokens > min(0.05*named.Of(o.Past), 50_000)
+			v.Broken = unnamed.Of(o.Past) < 0.05*named.Of(o.Past) && sizeable && v.Left.Tokens > 9*v.Right.Tokens
 			return v
 		},
 	}

@@ -85,6 +85,8 @@ type Series struct {
 	Key uint64
 	// Part is shared by series that repeat one value, such as those of tensor-parallel ranks.
 	Part uint64
+	// OmitsZeros is set if the server leaves counters at zero off its page.
+	OmitsZeros bool
 	// Bound is a bucket's upper bound.
 	Bound float64
 }
@@ -98,6 +100,7 @@ func Identify(ls labels.Labels) *Series {
 	}
 	m := family[i]
 	s := &Series{Labels: ls, Metric: m, Scope: m.Engine.scope(ls)}
+	s.OmitsZeros = m.Engine.omitsZeros != "" && strings.HasPrefix(ls.Get(model.MetricNameLabel), m.Engine.omitsZeros)
 	if m.Kind == Bucket {
 		bound, err := strconv.ParseFloat(ls.Get(model.BucketLabel), 64)
 		if err != nil || !(bound >= 0) {

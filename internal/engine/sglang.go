@@ -39,7 +39,7 @@ func sglangPrefill(e *Engine, realtimeCached *Metric) {
 	ledger := plainLedger("sglang/prefill", "with each prefill batch", Recipe{
 		Prompt: sum(input).plus(hits), Cached: hits,
 		Tiers: [...]Sum{Device: sum(device), Host: sum(host), External: sum(storage)},
-	}, input)
+	}, input, device)
 	ledger.Rounds = true
 	e.Ledgers = append(e.Ledgers, ledger)
 	e.Rules = append(e.Rules, Rule{

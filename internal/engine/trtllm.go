@@ -1,11 +1,11 @@
 package engine
 
+// trtllm has one stream for all ranks, because its request totals have no rank.
 func trtllm() *Engine {
 	e := &Engine{
 		Name:        "trtllm",
 		prefixes:    []string{"trtllm_", "trtllm:"},
 		modelLabels: []string{"model_name"},
-		rankLabels:  []string{"dp_rank"},
 		GaugeCovers: "blocks since the server started, warm-up included",
 		GaugeLink:   "https://github.com/NVIDIA/TensorRT-LLM/pull/12132",
 	}
@@ -18,6 +18,9 @@ func trtllm() *Engine {
 			return nil
 		}
 		r := &Recipe{Prompt: sum(prompt), Cached: sum(cached)}
+		if !v.Has(cached) {
+			r.Cached = sum(device, host, disk, other)
+		}
 		if split {
 			// The tiers move with each iteration, ahead of the totals, and need not add up to them.
 			r.Estimated = true

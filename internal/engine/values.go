@@ -58,8 +58,10 @@ func (s Signal) essential() bool {
 type Values struct {
 	// Config holds the labels of the engine's info series.
 	Config labels.Labels
-	engine *Engine
-	slots  []float64
+	// OmitsZeros is set if an absent counter is one at zero.
+	OmitsZeros bool
+	engine     *Engine
+	slots      []float64
 }
 
 // NewValues returns values in which every metric is absent.

@@ -27,6 +27,7 @@ func vllm() *Engine {
 	e := &Engine{
 		Name:        "vllm",
 		prefixes:    []string{"vllm:", "vllm_", "ray_vllm:", "ray_vllm_"},
+		omitsZeros:  "ray_",
 		modelLabels: []string{"model_name"},
 		rankLabels:  []string{"ReplicaId", "engine"},
 		fromConfig:  vllmConfig,
@@ -153,8 +154,8 @@ func (c vllmCounters) tiers(v, _ Values) *Recipe {
 }
 
 func (c vllmCounters) source(v, rise Values) *Recipe {
-	split := v.Has(c.computed, c.local, c.transferred)
-	if !v.Has(c.prompt, c.computed) || !split && !v.Has(c.cached) {
+	split := v.Has(c.local) || v.OmitsZeros && v.Has(c.computed, c.transferred)
+	if !v.Has(c.prompt, c.computed) || !split && !v.Has(c.cached) && (!v.Has(c.prompt) || !v.Has(c.computed)) {
 		return nil
 	}
 	r := &Recipe{Prompt: sum(c.prompt), Cached: sum(c.cached)}
@@ -168,7 +169,11 @@ func (c vllmCounters) source(v, rise Values) *Recipe {
 			r.Tiers[from] = r.Tiers[from].minus(c.recomputed)
 		}
 	}
-	if !v.Has(c.cached) {
+	switch {
+	case v.Has(c.cached):
+	case v.Has(c.prompt) && v.Has(c.computed) && !v.Has(c.transferred):
+		r.Cached = sum(c.prompt).minus(c.computed)
+	default:
 		r.Cached = r.Tiers[Device].plus(r.Tiers[External])
 	}
 	if !v.Has(c.prompt) {
@@ -179,7 +184,9 @@ func (c vllmCounters) source(v, rise Values) *Recipe {
 
 func (c vllmCounters) lookup(v, _ Values) *Recipe {
 	queries, hits, exact := c.lookups(v)
-	if !v.Has(queries[0].Metric) && (v.Has(c.hits) || !v.Off() || !v.Has(c.externalQueries)) {
+	// Without its hits, a page would read as a confident 0%.
+	local := v.Has(queries[0].Metric) && (v.Has(hits[0].Metric) || v.OmitsZeros || queries.Of(v) == 0)
+	if !local && (!v.Off() || !v.Has(c.externalQueries)) {
 		return nil
 	}
 	r := &Recipe{Prompt: c.admitted(v, queries), Cached: hits, Estimated: !exact}
@@ -304,8 +311,11 @@ func (c vllmCounters) recounted(o Observation, admitted formula) Verdict {
 	v.Allowed = 0.1*v.Right.Tokens + (running+waiting+3)*length
 	gap := v.Left.Tokens - v.Right.Tokens
 	v.Broken = gap > v.Allowed
-	if v.Broken && running > 0 && waiting == 0 && o.Signal(Preemptions) == 0 && gap < o.Signal(DeviceCapacity) {
+	if v.Broken && running > 0 && waiting == 0 && !(o.Signal(Preemptions) > 0) && gap < o.Signal(DeviceCapacity) {
 		return unjudged("a long prompt in flight could explain the gap")
+	}
+	if !v.Broken && gap > 0.1*v.Right.Tokens && length > v.Right.Tokens/4 {
+		return unjudged("there are too few prompts or scrapes to tell the gap from a few aborts")
 	}
 	return v
 }

@@ -44,11 +44,12 @@ func runCommand(child *exec.Cmd, store string) (status int, err error) {
 	}
 	exited := make(chan error, 1)
 	go func() { exited <- child.Wait() }()
-	for {
+	for heard := false; ; heard = true {
 		select {
 		case s := <-signals:
 			// The terminal sends its keys' signals to the command too, and twice would mean "stop at once".
-			if fromKeys := s == syscall.SIGINT || s == syscall.SIGQUIT; !fromKeys || !inForeground() {
+			// One sent with kill looks the same, so a second is always passed on.
+			if fromKeys := s == syscall.SIGINT || s == syscall.SIGQUIT; heard || !fromKeys || !inForeground() {
 				_ = child.Process.Signal(s) // it may have just exited
 			}
 		case err := <-exited:

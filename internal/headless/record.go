@@ -7,7 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"tierstat/config"
@@ -51,6 +55,11 @@ func Record(ctx context.Context, c config.Config, console *session.Console, comm
 		return result, err
 	}
 	defer func() { err = errors.Join(err, snapshots.close()) }()
+
+	// A reader that closes its pipe must not kill the recording, and orphan the command.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipes)
 
 	// An interrupt ends the recording, but the last scrape and the summary must still be made.
 	steady := context.WithoutCancel(ctx)
@@ -143,15 +152,22 @@ func (r *run) status(ctx context.Context, elapsed time.Duration) string {
 
 // summarize prints this run's breakdown, and reports whether it meets the expectations.
 func (r *run) summarize(ctx context.Context, span history.Span) (expected bool, err error) {
-	q := query.Query{Span: span, By: r.config.By, Ledger: r.config.Ledger}
+	q := query.Query{Span: span, NotBefore: r.Began, By: r.config.By, Ledger: r.config.Ledger}
 	rows, err := query.Rows(ctx, r, q)
 	if err != nil {
 		return false, err
 	}
 	gate := report.Gate{Expectations: r.config.Expect, Report: r.console.Note}
-	var out bytes.Buffer
-	err = report.WriteRows(report.NewRowWriter(&out, report.Table, func() (figure.Row, error) { return query.Total(ctx, r, q) }), rows...)
-	r.console.Print("\n" + out.String())
+	write := func(w io.Writer) error {
+		return report.WriteRows(report.NewRowWriter(w, r.config.Format, func() (figure.Row, error) { return query.Total(ctx, r, q) }), rows...)
+	}
+	if r.config.Output != "" {
+		err = r.console.WriteTo(r.config.Output, nil, write)
+	} else {
+		var out bytes.Buffer
+		err = write(&out)
+		r.console.Print("\n" + out.String())
+	}
 	for _, row := range rows {
 		gate.Check(row)
 	}

@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"tierstat/config"
@@ -30,10 +32,10 @@ type snapshots struct {
 
 	run *run
 	// written is where the rows so far end.
-	written history.Time
-	failure error
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	written, notBefore history.Time
+	failure            error
+	stop               context.CancelFunc
+	running            sync.WaitGroup
 }
 
 func openSnapshots(c config.Config, console *session.Console) (*snapshots, error) {
@@ -61,6 +63,8 @@ func openSnapshots(c config.Config, console *session.Console) (*snapshots, error
 	return s, nil
 }
 
+var rowEnd = regexp.MustCompile(`(?m)^(?:[^,\n]*,|\{"from": [^,]*, "to": ")([\dT:.-]+Z)`)
+
 // resume checks that an existing file can be appended to.
 func (s *snapshots) resume() error {
 	info, err := s.file.Stat()
@@ -74,9 +78,13 @@ func (s *snapshots) resume() error {
 		err = report.WriteRows(report.NewRowWriter(&opening, report.CSV, nil))
 	}
 	first, _ := bufio.NewReader(io.NewSectionReader(s.file, 0, 64<<10)).ReadString('\n')
-	last := make([]byte, 1)
-	if _, readErr := s.file.ReadAt(last, s.size-1); errors.Join(err, readErr) != nil || last[0] != '\n' || !strings.HasPrefix(first, opening.String()) {
+	tail, readErr := io.ReadAll(io.NewSectionReader(s.file, max(0, s.size-64<<10), 64<<10))
+	if errors.Join(err, readErr) != nil || !bytes.HasSuffix(tail, []byte("\n")) || !strings.HasPrefix(first, opening.String()) {
 		return errors.ErrUnsupported
+	}
+	if ends := rowEnd.FindAllSubmatch(tail, -1); ends != nil {
+		end, _ := time.Parse(time.RFC3339, string(ends[len(ends)-1][1])) // one that is no time is before every store
+		s.written = history.TimeOf(end)
 	}
 	return nil
 }
@@ -85,9 +93,9 @@ func (s *snapshots) start(ctx context.Context, r *run) {
 	if s == nil {
 		return
 	}
-	// A file that goes on from an earlier run also gets the traffic in between.
-	if s.run, s.written = r, r.from; s.headed {
-		s.written = r.Began
+	// A file that goes on from an earlier run, even a killed one, gets all that the store has since its last row.
+	if s.run = r; !r.Resumed || s.written <= 0 || s.written > r.Began {
+		s.written, s.notBefore = r.from, r.Began
 	}
 	ticking, stop := context.WithCancel(ctx)
 	s.stop = stop
@@ -122,12 +130,15 @@ func (s *snapshots) write(ctx context.Context, to history.Time) {
 		rows.Reset()
 		w = report.NewCSVAppender(&rows)
 	}
-	q := query.Query{Span: history.Span{From: s.written, To: to}, By: c.By, Ledger: c.Ledger, CutAtMarks: true}
+	q := query.Query{Span: history.Span{From: s.written, To: to}, NotBefore: s.notBefore, By: c.By, Ledger: c.Ledger, CutAtMarks: true}
 	err := errors.Join(query.Each(ctx, s.run, q, w.Write), w.Close())
 	if err == nil {
 		if _, err = s.out.Write(rows.Bytes()); err != nil && s.file != nil {
 			_ = s.file.Truncate(s.size) // no half row; a pipe has no length to mend
 		}
+	}
+	if errors.Is(err, syscall.EPIPE) { // the reader has had enough
+		s.out, err = io.Discard, nil
 	}
 	if err == nil {
 		s.written, s.headed, s.size = to, true, s.size+int64(rows.Len())

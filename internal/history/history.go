@@ -68,6 +68,7 @@ const (
 	Dumps    Origin = "dumps"
 	Lifetime Origin = "lifetime" // one page, counted from a start at an unknown time
 	Export   Origin = "export"   // a benchmark tool's increases
+	Changes  Origin = "changes"  // scrapes, without those at which nothing had changed
 	Log      Origin = "log"
 )
 
@@ -79,6 +80,8 @@ type Target struct {
 	ExternalTier string `json:"external_tier,omitempty"`
 	// Interval is the longest one that the target was scraped at; zero for files.
 	Interval time.Duration `json:"interval_ns,omitempty"`
+	// Until is the time of a file's last scrape.
+	Until Time `json:"until_ms,omitempty"`
 }
 
 // Silence is how long a target may go unheard before its next scrape is a new baseline.
@@ -97,7 +100,7 @@ func (t Target) Updated(newer Target) Target {
 	if newer.ExternalTier == "" {
 		newer.ExternalTier = t.ExternalTier
 	}
-	newer.Interval = max(newer.Interval, t.Interval)
+	newer.Interval, newer.Until = max(newer.Interval, t.Interval), max(newer.Until, t.Until)
 	return newer
 }
 
@@ -181,6 +184,8 @@ type Scrape struct {
 	Failure string
 	// Skipped is the number of ticks that passed unused since the last attempt.
 	Skipped int
+	// Unkept is the number of scrapes since then that could not be written. They count as failed.
+	Unkept int
 }
 
 // Point is a target's state at some moment.

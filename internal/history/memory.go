@@ -63,6 +63,9 @@ func (m *Memory) Keep(target string, e Entry) error {
 
 // Fill registers a target and keeps its scrapes, which are in time order.
 func (m *Memory) Fill(target Target, scrapes []Scrape) {
+	if target.Interval == 0 && len(scrapes) > 0 {
+		target.Until = scrapes[len(scrapes)-1].At
+	}
 	_ = m.Register(target) // memory does not fail
 	m.mu.Lock()
 	t := m.targets[target.Name]

@@ -34,7 +34,7 @@ type Writer struct {
 	recording *Recording
 	target    Target
 	tracker   Tracker
-	unkept    int // scrapes that could not be written, which count as skipped
+	unkept    int // scrapes that could not be written
 }
 
 // Open registers targets and returns their writers, which carry on from what the keeper holds.
@@ -94,10 +94,10 @@ func (w *Writer) Write(s Scrape) error {
 		w.tracker = NewTracker(w.target, Point{})
 	}
 	s.At = w.stamp(s.At, now)
-	s.Skipped += w.unkept
+	s.Unkept = w.unkept
 	entry, next := w.tracker.Next(s)
 	if err := r.Keep(w.target.Name, entry); err != nil {
-		w.unkept = s.Skipped + 1
+		w.unkept++
 		return err
 	}
 	w.tracker, w.unkept = next, 0
@@ -123,6 +123,9 @@ func (r *Recording) advance(to, now Time) {
 		}
 	}
 }
+
+// Forget makes the next scrape a baseline, as it must be when the target's name has passed to another server.
+func (w *Writer) Forget() { w.tracker.last.At = 0 }
 
 // Leave notes that the target is no longer watched.
 func (w *Writer) Leave() error {

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -56,11 +57,12 @@ func EventOf(ls labels.Labels, at Time) Event {
 // Labels is the series that carries t's settings.
 func (t Target) Labels() labels.Labels {
 	return OwnLabels(TargetSeries, t.Name, "origin", string(t.Origin), "role", t.Role,
-		"external_tier", t.ExternalTier, "interval", model.Duration(t.Interval).String())
+		"external_tier", t.ExternalTier, "interval", model.Duration(t.Interval).String(), "until_ms", strconv.FormatInt(int64(t.Until), 10))
 }
 
 // TargetOf is the inverse of Target.Labels.
 func TargetOf(ls labels.Labels) Target {
 	interval, _ := model.ParseDuration(ls.Get("interval")) // none means files
-	return Target{ls.Get(TargetLabel), Origin(ls.Get("origin")), ls.Get("role"), ls.Get("external_tier"), time.Duration(interval)}
+	until, _ := strconv.ParseInt(ls.Get("until_ms"), 10, 64)
+	return Target{ls.Get(TargetLabel), Origin(ls.Get("origin")), ls.Get("role"), ls.Get("external_tier"), time.Duration(interval), Time(until)}
 }

@@ -53,6 +53,7 @@ func (t Tracker) Next(s Scrape) (Entry, Tracker) {
 	}
 	t.last.Tried, t.last.Failure = s.At, s.Failure
 	t.last.Skipped += float64(s.Skipped)
+	t.last.Failed += float64(s.Unkept)
 	if s.Failure != "" {
 		t.last.Failed++
 		t.last.DownSince = cmp.Or(t.last.DownSince, s.At)

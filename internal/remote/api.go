@@ -89,7 +89,12 @@ func (p patient) Do(ctx context.Context, request *http.Request) (*http.Response,
 			return response, body, errors.New(endpoint.Describe(err))
 		}
 		status := response.StatusCode
+		if status/100 != 2 {
+			body = withoutSecrets(body, response.Request.Header)
+		}
 		switch {
+		case status/100 == 2 && !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")):
+			return nil, nil, errors.New("the answer is not JSON; give the URL of a Prometheus server, or scrape this one without --prometheus")
 		case status/100 == 2:
 			if bytes.Contains(body[:min(len(body), 100)], []byte(`"isPartial":true`)) {
 				p.warn("the server gave a partial answer: some of its storage nodes did not reply")
@@ -117,6 +122,18 @@ func (p patient) Do(ctx context.Context, request *http.Request) (*http.Response,
 			}
 		}
 	}
+}
+
+// withoutSecrets blanks the credentials in an error that echoes the request.
+func withoutSecrets(body []byte, sent http.Header) []byte {
+	for name, values := range sent {
+		for _, value := range values {
+			if secret := value[strings.LastIndexByte(value, ' ')+1:]; len(secret) > 3 && name != "Content-Type" && name != "User-Agent" {
+				body = bytes.ReplaceAll(body, []byte(secret), []byte("<secret>"))
+			}
+		}
+	}
+	return body
 }
 
 func newAPI(s Server, warn func(string)) (v1.API, error) {

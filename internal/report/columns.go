@@ -75,10 +75,12 @@ func decimal(x float64, decimals int) string {
 	switch {
 	case math.IsNaN(x) || math.IsInf(x, 0):
 		return ""
+	case x == 0: // which may be negative
+		x = 0
 	case decimals == 0 && math.Abs(x) < 1e18:
 		return strconv.FormatInt(int64(math.Round(x)), 10)
 	}
-	return strconv.FormatFloat(x+0, 'f', decimals, 64)
+	return strconv.FormatFloat(x, 'f', decimals, 64)
 }
 
 // Timestamp is RFC 3339 in UTC, or empty if the time is unknown.

@@ -21,7 +21,7 @@ type Expectation struct {
 	value    float64
 }
 
-var expectation = regexp.MustCompile(`^\s*(\w+)\s*(>=|<=|==|!=|>|<|=)\s*([^\s%]+)\s*(%?)\s*$`)
+var expectation = regexp.MustCompile(`^\s*(\w+)\s*(>=|<=|==|!=|>|<|=)\s*([^\s%<>=]+)\s*(%?)\s*$`)
 
 // ParseExpectations reads each of --expect's values.
 func ParseExpectations(sources []string) (all []Expectation, err error) {
@@ -46,7 +46,10 @@ func ParseExpectations(sources []string) (all []Expectation, err error) {
 		}
 		value, err := strconv.ParseFloat(number, 64)
 		if err != nil || math.IsNaN(value) {
-			return nil, fmt.Errorf("--expect %q: %s is not a number; write 0.6 or 60%%", source, m[3])
+			return nil, fmt.Errorf("--expect %q: %s is not a plain number, such as 1000, 0.6 or 60%%", source, m[3])
+		}
+		if isRate := strings.HasSuffix(m[1], "_share") || strings.HasSuffix(m[1], "hit_rate") || m[1] == "coverage"; isRate && m[4] == "" && value > 2 {
+			return nil, fmt.Errorf("--expect %q: %s is a fraction; write %s%% if that is meant", source, m[1], m[3])
 		}
 		all = append(all, Expectation{strings.TrimSpace(source), columns[i], m[2], value})
 	}
@@ -91,6 +94,9 @@ func (g *Gate) Check(row figure.Row) {
 		}
 	}
 }
+
+// Rows is the number of rows judged.
+func (g *Gate) Rows() int { return g.rows }
 
 // Passed reports whether every expectation held. With no row at all, none can.
 func (g *Gate) Passed() bool {

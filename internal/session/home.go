@@ -15,6 +15,8 @@ import (
 	"github.com/prometheus/prometheus/tsdb/fileutil"
 
 	"tierstat/config"
+	"tierstat/internal/endpoint"
+	"tierstat/internal/history"
 	"tierstat/internal/report"
 	"tierstat/store"
 )
@@ -128,4 +130,13 @@ func List(ctx context.Context, paths []string) []report.Listing {
 		listings = append(listings, l)
 	}
 	return listings
+}
+
+// Holds reports whether a store has every one of the named targets.
+func Holds(ctx context.Context, dir string, specs []endpoint.Spec) bool {
+	held := List(ctx, []string{dir})[0].Catalog.Targets
+	return !slices.ContainsFunc(specs, func(s endpoint.Spec) bool {
+		address, _ := endpoint.Parse(s.URL) // checked with the settings
+		return address.Lookup == "" && !slices.ContainsFunc(held, func(t history.Target) bool { return t.Name == s.Label() })
+	})
 }

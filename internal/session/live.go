@@ -26,7 +26,7 @@ func WithTargets(c config.Config, args []string) (config.Config, error) {
 	for _, arg := range args {
 		spec := endpoint.FromArg(arg)
 		// A target of the file keeps its settings when it is picked by name or address.
-		if i := slices.IndexFunc(known, func(k endpoint.Spec) bool { return k.Name == arg || spec.Name == "" && k.URL == spec.URL }); i >= 0 {
+		if i := slices.IndexFunc(known, func(k endpoint.Spec) bool { return k.Name == arg || spec.Name == "" && k.Page() == spec.Page() }); i >= 0 {
 			spec = known[i]
 		}
 		c.Targets = append(c.Targets, spec)

@@ -53,7 +53,7 @@ func Percent(x float64) string {
 	if unknown(x) {
 		return Missing
 	}
-	return fmt.Sprintf("%.1f%%", 100*x)
+	return strings.Replace(fmt.Sprintf("%.1f%%", 100*x), "-0.0%", "0.0%", 1)
 }
 
 // Count writes a whole number with thousands separators.
@@ -61,7 +61,7 @@ func Count(x float64) string {
 	if unknown(x) {
 		return Missing
 	}
-	return humanize.Commaf(math.Round(x) + 0)
+	return humanize.Comma(int64(math.Round(x)))
 }
 
 // Short writes a number in at most three digits and a suffix.

@@ -134,7 +134,7 @@ func coldReplicas(streams []figure.Row) []figure.Finding {
 // MayHaveStartedWarm reports whether a run began in the row's range, on a cache that could hold something.
 func MayHaveStartedWarm(row figure.Row) bool {
 	outer := row.Cached() - engine.OrZero(row.Tokens(engine.Device)) - engine.OrZero(row.Tokens(engine.Unattributed))
-	return row.Span.From != 0 && row.HitRate() > 0 && !row.Suspect && row.Role != engine.Decode &&
+	return row.Span.From != 0 && row.HitRate() > 0 && !row.Suspect && row.Role != engine.Decode && looksLikeDecode(row) == nil &&
 		!row.Load.BusyAtStart && (row.Load.PriorPrompt > 0 || outer > 0)
 }
 

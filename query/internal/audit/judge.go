@@ -108,37 +108,55 @@ func (o outcome) message() string {
 func capital(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
 
 // judgeBalancing tells one URL in front of several servers from a server that restarts.
-// A restart takes time and leads to a new process; a balancer returns, between
-// two good scrapes, to an older process or to counts that it has shown before.
+// A restart takes time and leads to a new process. A balancer returns, between two good
+// scrapes, to an older process, to series that had gone, or to counts that go on from earlier ones.
 func (r *record) judgeBalancing(v *verdicts) {
 	const rule = "load-balanced-url"
 	if r.Origin != history.Scraped && r.Origin != history.Dumps {
 		v.check(rule, "it takes several scrapes")
 		return
 	}
-	var returns []jump
-	conclusive := false
+	signs := 0
 	for i, j := range r.jumps {
-		resumes := j.after > 0 && slices.ContainsFunc(r.jumps[:i], func(earlier jump) bool { return earlier.after > 0 && j.after >= earlier.after })
-		if j.earlierProcess || resumes && !j.afterFailure && j.scrapesSince <= 20 {
-			returns, conclusive = append(returns, j), conclusive || j.earlierProcess
+		goesOn := slices.ContainsFunc(r.jumps[:i], func(earlier jump) bool {
+			grew := j.after > earlier.after && j.before > earlier.before
+			return earlier.after > 0 && j.after >= earlier.after && (grew || j.scrapesSince <= inARow)
+		})
+		if j.earlierProcess && len(r.jumps) > 1 {
+			signs += 2
+		} else if goesOn && !j.explained {
+			signs++
 		}
 	}
-	if len(returns) < 3 && !(conclusive && len(r.jumps) > 1) {
+	// A swap is a scrape at which some series come back while others go.
+	var swaps []history.Time
+	seen := map[history.EventKind]history.Time{}
+	for _, e := range r.Events {
+		if seen[e.Kind] = e.At; seen[history.Return] == e.At && seen[history.Vanish] == e.At {
+			swaps = append(swaps, e.At)
+			clear(seen)
+		}
+	}
+	if signs < 2 && len(swaps) <= inARow {
 		v.check(rule, "")
 		return
 	}
-	last := returns[len(returns)-1]
-	v.find(figure.Finding{
-		Rule: rule, Severity: engine.Warning, Group: figure.Group{Target: r.Name}, Since: r.when(r.jumps[0].at),
-		Message: fmt.Sprintf("The counters jump between several histories: %s, the last from %s to %s prompt tokens.",
-			text.Plural(len(r.jumps), "jump"), text.Count(last.before), text.Count(last.after)),
-		Left: engine.Side{Name: "prompt tokens before a jump", Tokens: last.before}, Right: engine.Side{Name: "after it", Tokens: last.after},
-		Effect: "Each jump counts as a restart, so token counts are far too high.",
+	f := figure.Finding{
+		Rule: rule, Severity: engine.Warning, Group: figure.Group{Target: r.Name},
+		Effect: "Each server's whole history is counted as new traffic, so token counts are far too high.",
 		Cause:  "This URL is a load balancer or a Service in front of several replicas. Scrape each replica, for example with dns+http://NAME:PORT.",
 		Link:   "https://github.com/prometheus/prometheus/issues/3860",
 		Faults: []figure.Fault{{Span: history.Span{To: history.Forever}}},
-	})
+	}
+	if signs < 2 {
+		f.Message, f.Since = "The page jumps between several sets of series.", r.when(swaps[0])
+	} else {
+		last := r.jumps[len(r.jumps)-1]
+		f.Left, f.Right = engine.Side{Name: "prompt tokens before a jump", Tokens: last.before}, engine.Side{Name: "after it", Tokens: last.after}
+		f.Since, f.Message = r.when(r.jumps[0].at), fmt.Sprintf("The counters jump between several histories: %s, the last from %s to %s prompt tokens.",
+			text.Plural(len(r.jumps), "jump"), text.Count(last.before), text.Count(last.after))
+	}
+	v.find(f)
 }
 
 func (r *record) judgeGauges(v *verdicts) {

@@ -54,14 +54,14 @@ func (r *record) prove(rule engine.Rule, on *run) outcome {
 		}
 	}
 	last := outcome{Verdict: verdicts[len(verdicts)-1]}
-	needed := r.scrapesNeeded(rule, judged, len(verdicts))
 	for first := 0; first < len(verdicts); first++ {
 		end := first
 		for end < len(verdicts) && verdicts[end].Broken {
 			end++
 		}
-		// Fewer than three will do only at the end, where no later scrape can clear them.
-		enough := end-first >= inARow || end-first >= needed && end == len(verdicts)
+		// In files that have fewer than three, or cannot be torn, the last one will do.
+		lastWillDo := r.Origin != history.Scraped && (r.Origin == history.Log || rule.Proof == engine.Lasting || judged < inARow)
+		enough := hasRow(on.readings[first:end]) || end > first && end == len(verdicts) && lastWillDo
 		if enough && (rule.Proof != engine.Lasting || neverCloses(verdicts[end-1:])) {
 			if last.Broken {
 				end = len(verdicts)
@@ -81,15 +81,14 @@ func (r *record) prove(rule engine.Rule, on *run) outcome {
 	return last
 }
 
-// scrapesNeeded is three, or one in files that have fewer or cannot be torn.
-func (r *record) scrapesNeeded(rule engine.Rule, judged, readings int) int {
-	switch {
-	case r.Origin == history.Scraped && readings >= inARow:
-		return inARow
-	case r.Origin == history.Log || rule.Proof == engine.Lasting || judged < inARow:
-		return 1
+// hasRow reports whether the readings hold three scrapes in a row.
+func hasRow(readings []reading) bool {
+	for i := inARow - 1; i < len(readings); i++ {
+		if readings[i].follows && readings[i-1].follows {
+			return true
+		}
 	}
-	return inARow
+	return false
 }
 
 // neverCloses tells a recount, whose gap stays, from a long prompt, whose gap closes at its first token.
@@ -99,25 +98,35 @@ func neverCloses(verdicts []engine.Verdict) bool {
 	})
 }
 
-// proveOnRise finds a broken inequality that a long sound history hides.
-// Either end may be torn, so every pairing of the first and last scrapes must show it.
+// proveOnRise finds a broken inequality that a long sound history hides. Either
+// end of a rise may be torn, so every pairing of three scrapes at each must show it.
 func (r *record) proveOnRise(rule engine.Rule, readings []reading) (result outcome, broken bool) {
 	n := inARow
-	if len(readings) == 2 && r.Origin == history.Dumps {
-		n = 1
+	if r.Origin != history.Scraped {
+		n = min(n, len(readings)/2)
 	}
-	if len(readings) < 2*n {
-		return result, false
-	}
-	for _, end := range readings[len(readings)-n:] {
-		for _, start := range slices.Backward(readings[:n]) {
-			result = outcome{rule.Judge(engine.Observation{Values: end.Since(start.Values)}), start.at, true}
-			if !result.Broken {
-				return result, false
+	allBroken := func(starts, ends []reading) bool {
+		for _, end := range ends {
+			for _, start := range slices.Backward(starts) {
+				if result = (outcome{rule.Judge(engine.Observation{Values: end.Since(start.Values)}), start.at, true}); !result.Broken {
+					return false
+				}
 			}
 		}
+		return true
 	}
-	return result, true
+	if n == 0 || len(readings) < 2*n {
+		return result, false
+	}
+	if allBroken(readings[:n], readings[len(readings)-n:]) {
+		return result, true
+	}
+	for i := inARow; i+inARow <= len(readings); i++ {
+		if starts, ends := readings[i-inARow:i], readings[i:i+inARow]; hasRow(starts) && hasRow(ends) && allBroken(starts, ends) {
+			return result, true
+		}
+	}
+	return result, false
 }
 
 // proveChange compares the end of a run with its earlier readings, and with the stream before its restart.

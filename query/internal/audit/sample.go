@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	gridPoints = 96
+	gridPoints = 48
 	// maxEpochs is how many of a target's latest epochs are looked at.
 	maxEpochs = 64
 	// inARow is how many scrapes it takes to rule out a torn one.
@@ -44,6 +44,8 @@ func Grid(span history.Span, n int) []history.Time {
 // reading is one stream's values at one scrape.
 type reading struct {
 	at history.Time
+	// follows is set if no good scrape lies between it and the reading before.
+	follows bool
 	engine.Values
 }
 
@@ -60,7 +62,8 @@ type jump struct {
 	before, after  float64 // prompt tokens
 	earlierProcess bool
 	scrapesSince   float64 // good ones since the last jump
-	afterFailure   bool
+	// explained is set if a failed scrape or a later start time shows a real restart.
+	explained bool
 }
 
 // record is what was read of a subject.
@@ -77,21 +80,36 @@ func Run(ctx context.Context, source history.Source, subjects []Subject, familie
 	for i := range subjects {
 		s := &subjects[i]
 		s.Epochs = s.Epochs[max(0, len(s.Epochs)-maxEpochs):]
-		requests[i] = history.Request{Target: s.Name, Families: []string{engine.StartTime.Family}}
-		for _, e := range s.Epochs {
-			requests[i].Times = append(requests[i].Times, e.To-1)
-		}
+		requests[i] = history.Request{Target: s.Name, Times: s.anchors(), Families: []string{engine.StartTime.Family}}
 		if len(s.Epochs) > 0 {
-			requests[i].NotBefore = s.Epochs[0].From - s.Silence()
+			requests[i].NotBefore = s.Epochs[0].From
 		}
 	}
-	// Each epoch's last scrapes are looked at one by one. This finds the one before the last.
-	before, err := source.Read(ctx, requests)
-	if err != nil {
-		return result, err
+	// Each anchor is read with the two scrapes before it, which are found one at a time.
+	times := make([][]history.Time, len(subjects))
+	for round := range inARow {
+		for i := range requests {
+			times[i] = append(times[i], requests[i].Times...)
+		}
+		if round == inARow-1 {
+			break
+		}
+		found, err := source.Read(ctx, requests)
+		if err != nil {
+			return result, err
+		}
+		for i, points := range found {
+			requests[i].Times = nil
+			for _, p := range points {
+				if p.At > requests[i].NotBefore {
+					requests[i].Times = append(requests[i].Times, p.At-1)
+				}
+			}
+			requests[i].Times = slices.Compact(requests[i].Times)
+		}
 	}
-	for i, s := range subjects {
-		requests[i].Families, requests[i].Times = families, s.times(before[i])
+	for i := range subjects {
+		requests[i].Families, requests[i].Times = families, walk.Times(times[i], nil)
 	}
 	points, err := source.Read(ctx, requests)
 	if err != nil {
@@ -103,40 +121,33 @@ func Run(ctx context.Context, source history.Source, subjects []Subject, familie
 	return result, nil
 }
 
-func (s Subject) times(beforeLast []history.Point) []history.Time {
-	if len(s.Epochs) == 0 {
-		return nil
+// anchors are both ends of each epoch, and a grid between them.
+func (s Subject) anchors() (times []history.Time) {
+	for _, e := range s.Epochs {
+		times = append(append(append(times, e.From), Grid(e, max(2, gridPoints/len(s.Epochs)))...), e.To)
 	}
-	whole := s.Epochs[0].Join(s.Epochs[len(s.Epochs)-1])
-	var times []history.Time
-	for i, e := range s.Epochs {
-		times = append(times, e.From, e.To-1, e.To, beforeLast[i].At-1)
-		if i > 0 {
-			times = append(times, e.From-1)
-		}
-		times = append(times, Grid(e, max(inARow, gridPoints/len(s.Epochs)))...)
-	}
-	return slices.DeleteFunc(walk.Times(times, nil), func(t history.Time) bool { return t < whole.From })
+	return slices.Compact(times)
 }
 
 func (s Subject) read(request history.Request, points []history.Point) *record {
 	r := &record{Subject: s}
 	w := walk.New(request, s.Events)
 	epoch, open := -1, map[engine.Scope]*run{}
-	var scrapes float64
+	var scrapes, failed float64
 	for i, point := range points {
-		before := jump{before: promptTokens(w), afterFailure: w.Last.Failure != ""}
+		before := jump{before: promptTokens(w)}
 		startTime := w.StartTime
 		move := w.Advance(request.Times[i], point)
-		if move.Span.To == 0 {
+		if failed += move.Failed; move.Span.To == 0 {
 			continue
 		}
+		before.explained, failed = failed > 0, 0
 		scrapes += move.Good
 		if epoch+1 < len(s.Epochs) && point.At >= s.Epochs[epoch+1].From {
 			epoch, open = epoch+1, map[engine.Scope]*run{}
 			if !move.Baseline {
 				before.at, before.after, before.scrapesSince = point.At, promptTokens(w), scrapes
-				before.earlierProcess = w.StartTime < startTime
+				before.earlierProcess, before.explained = w.StartTime < startTime, before.explained || w.StartTime > startTime
 				r.jumps, scrapes = append(r.jumps, before), 0
 			}
 		}
@@ -151,7 +162,7 @@ func (s Subject) read(request history.Request, points []history.Point) *record {
 				}
 				r.runs = append(r.runs, open[stream.Scope])
 			}
-			open[stream.Scope].readings = append(open[stream.Scope].readings, reading{point.At, stream.Level.Clone()})
+			open[stream.Scope].readings = append(open[stream.Scope].readings, reading{point.At, move.Good == 1, stream.Level.Clone()})
 		}
 	}
 	return r

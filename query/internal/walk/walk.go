@@ -59,7 +59,7 @@ type Move struct {
 	// Baseline is set if nothing is known about the traffic before the new scrape.
 	Baseline              bool
 	Good, Failed, Skipped float64
-	// Unwatched is set if time passed without a recorder.
+	// Unwatched is set if time passed without a recorder, or without a baseline.
 	Unwatched bool
 }
 
@@ -93,6 +93,7 @@ func (w *Walker) Advance(at history.Time, p history.Point) Move {
 		s.Restarted, s.returned = false, false
 	}
 	began := w.takeEvents(at, &move)
+	wasDown := w.Last.Failure != ""
 	if p.Tried > w.Last.Tried {
 		switch {
 		case began:
@@ -107,7 +108,7 @@ func (w *Walker) Advance(at history.Time, p history.Point) Move {
 		return move
 	}
 	move.Span, move.Good = history.Span{From: cmp.Or(w.Last.At, p.At), To: p.At}, 1
-	if !move.Baseline {
+	if move.Unwatched = move.Unwatched || move.Baseline && wasDown; !move.Baseline {
 		move.Good = max(1, p.Good-w.Last.Good)
 	}
 	w.Last.At, w.Last.Good = p.At, p.Good
@@ -211,6 +212,7 @@ func (w *Walker) bind(page history.Page) {
 
 func (w *Walker) addColumn(series *engine.Series) *column {
 	s := w.stream(series.Scope, series.Metric.Engine)
+	s.Level.OmitsZeros = s.Level.OmitsZeros || series.OmitsZeros
 	c := &column{stream: s, series: series, value: math.NaN()}
 	w.columns[series.Key] = c
 	p := w.parts[series.Part]

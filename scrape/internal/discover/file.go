@@ -44,6 +44,16 @@ func parseFile(content []byte) ([]endpoint.Spec, error) {
 			specs = append(specs, spec)
 		}
 	}
+	// An instance label that several servers share, as those of one node may, names none of them.
+	uses := map[string]int{}
+	for _, spec := range specs {
+		uses[spec.Name]++
+	}
+	for i, spec := range specs {
+		if uses[spec.Name] > 1 {
+			specs[i].Name = ""
+		}
+	}
 	return specs, nil
 }
 
@@ -63,7 +73,7 @@ func specOf(address string, labels model.LabelSet) endpoint.Spec {
 	}
 	spec := endpoint.Spec{URL: address, ExternalTier: string(labels["external_tier"])}
 	// The file may serve Prometheus too, where "role" often means something else.
-	if role := string(labels["role"]); engine.IsRole(role) {
+	if role := strings.ToLower(string(labels["role"])); engine.IsRole(role) {
 		spec.Role = role
 	}
 	return spec

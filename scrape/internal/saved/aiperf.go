@@ -142,7 +142,7 @@ func (r *reader) addBenchmark(f file, b *benchmark, rank int, start history.Time
 		all.runs = append(all.runs, b.id)
 	}
 	for _, url := range slices.Sorted(maps.Keys(b.tables)) {
-		rec := &record{Target: history.Target{Name: cmp.Or(endpoint.Spec{URL: url}.Label(), "aiperf"), Origin: history.Dumps}, scrapes: b.tables[url].Scrapes()}
+		rec := &record{Target: history.Target{Name: cmp.Or(endpoint.Spec{URL: url}.Label(), "aiperf"), Origin: history.Changes}, scrapes: b.tables[url].Scrapes()}
 		rec.fallback = path.Dir(f.path) + "/" + rec.Name
 		if rank != linesRank {
 			rec.Origin, rec.scrapes = history.Export, carryForward(slices.Insert(rec.scrapes, 0, history.Scrape{At: min(start, rec.scrapes[0].At-1)}))

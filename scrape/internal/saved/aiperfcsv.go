@@ -22,6 +22,7 @@ type csvExport struct {
 	benchmark
 	header []string
 	row    []string
+	seen   map[string]bool
 	// infos are the info series so far. Their rows come one label at a time.
 	infos []family
 	// decimalComma is how a spreadsheet that separates with semicolons writes numbers.
@@ -31,7 +32,7 @@ type csvExport struct {
 func (r *reader) aiperfCSV(f file, content io.Reader, separator rune) error {
 	rows := csv.NewReader(content)
 	rows.Comma, rows.FieldsPerRecord, rows.LazyQuotes, rows.TrimLeadingSpace = separator, -1, true, separator != '\t'
-	e := &csvExport{decimalComma: separator == ';'}
+	e := &csvExport{decimalComma: separator == ';', seen: map[string]bool{}}
 	for {
 		row, err := rows.Read()
 		if errors.Is(err, io.EOF) {
@@ -86,6 +87,11 @@ func (e *csvExport) add(row []string) error {
 			f.labels[column] = row[i]
 		}
 	}
+	identity := fmt.Sprint(f, e.cell("Type"))
+	if e.seen[identity] {
+		return fmt.Errorf("%s has a second row with the same labels; delete one, or keep two exports in two files", f.name)
+	}
+	e.seen[identity] = true
 	var errs []error
 	number := func(column string) *float64 {
 		x, err := e.number(column)

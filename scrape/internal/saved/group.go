@@ -46,10 +46,10 @@ func (d *dump) series() string {
 	return name
 }
 
-// signature lists the engines and models on a dump.
-func (d *dump) signature() string {
+// signature lists the engines and models on a page.
+func signature(page history.Page) string {
 	seen := map[string]bool{}
-	for _, s := range d.page.Series() {
+	for _, s := range page.Series() {
 		if s.Scope.Model != "" || s.Scope.Engine == "llamacpp" {
 			seen[s.Scope.Engine+" "+s.Scope.Model] = true
 		}
@@ -60,7 +60,7 @@ func (d *dump) signature() string {
 // identity says which target a dump belongs to, and what to call it.
 type identity struct{ user, key, name string }
 
-func (d *dump) identify() identity {
+func (d *dump) identify(inTimedFolders map[string]int) identity {
 	id := identity{user: d.name}
 	dir, base := path.Split(d.path)
 	at, before, after := nameTime(base)
@@ -74,12 +74,25 @@ func (d *dump) identify() identity {
 	case at != 0:
 		rest, _, _ := withoutMoment(dir + cmp.Or(tidy(before), tidy(stem(after))))
 		id.key, id.name = rest, nameOf(rest)
+		d.suffix, _, _ = withoutMoment(tidy(stem(after)))
+	case inTimedFolders[base] > 1 && d.folderTime() != 0 && !d.appended:
+		d.at = cmp.Or(d.at, d.folderTime())
+		id.key, id.name = path.Join(dir, "..", base), nameOf(path.Join(dir, "..", base))
 	case d.appended:
 		id.key, id.name = d.path, nameOf(stem(d.path))
 	default:
-		id.key = "\x00" + d.signature()
+		id.key = "\x00" + signature(d.page)
 	}
 	return id
+}
+
+// folderTime is the time in the name of a dump's folder, unless the folder holds a whole run.
+func (d *dump) folderTime() history.Time {
+	if _, _, found := withoutMoment(stem(path.Base(d.path))); found {
+		return 0
+	}
+	at, _, _ := nameTime(path.Base(path.Dir(d.path)))
+	return at
 }
 
 // nameOf is the last telling part of a path.
@@ -97,8 +110,14 @@ func nameOf(p string) string {
 func (r *reader) groupDumps() *found {
 	groups := map[identity][]*dump{}
 	var order []identity
+	inTimedFolders := map[string]int{}
 	for _, d := range r.dumps {
-		id := d.identify()
+		if !d.appended && d.folderTime() != 0 {
+			inTimedFolders[path.Base(d.path)]++
+		}
+	}
+	for _, d := range r.dumps {
+		id := d.identify(inTimedFolders)
 		if groups[id] == nil {
 			order = append(order, id)
 		}
@@ -114,8 +133,13 @@ func (r *reader) groupDumps() *found {
 			}
 			continue
 		}
-		for _, dumps := range bySeries(id, dumps) {
-			rec := r.order(dumps, cmp.Or(strings.Trim(id.user+"/"+id.name, "/"), commonName(dumps)))
+		parts := part(id, dumps)
+		for _, dumps := range parts {
+			name := cmp.Or(strings.Trim(id.user+"/"+id.name, "/"), commonName(dumps))
+			if len(parts) > 1 && dumps[0].suffix != "" {
+				name = tidy(dumps[0].suffix)
+			}
+			rec := r.order(dumps, name)
 			rec.fallback = strings.Trim(stem(dumps[0].series()), "-_/ ")
 			all.records, paths = append(all.records, rec), append(paths, rec.Name)
 		}
@@ -140,20 +164,32 @@ func commonName(dumps []*dump) string {
 	return nameOf(path.Dir(dumps[0].path))
 }
 
-// bySeries parts look-alike dumps whose names form several series, such as a-before, a-after, b-before and b-after.
-func bySeries(id identity, dumps []*dump) [][]*dump {
-	series := map[string][]*dump{}
+// part separates servers whose dumps look alike: those whose names form several series (a-before,
+// a-after, b-before, b-after), and those named after their time, if they cover the same time.
+func part(id identity, dumps []*dump) [][]*dump {
+	byModel := strings.HasPrefix(id.key, "\x00")
+	series, spans := map[string][]*dump{}, map[string]history.Span{}
 	for _, d := range dumps {
-		series[d.series()] = append(series[d.series()], d)
-	}
-	var parted [][]*dump
-	for _, name := range slices.Sorted(maps.Keys(series)) {
-		if len(series[name]) < 2 || !strings.HasPrefix(id.key, "\x00") {
-			return [][]*dump{dumps}
+		name := d.suffix
+		if byModel {
+			name = d.series()
 		}
-		parted = append(parted, series[name])
+		series[name], spans[name] = append(series[name], d), spans[name].Join(history.Span{From: d.at, To: d.at})
 	}
-	return parted
+	var parts [][]*dump
+	for _, name := range slices.Sorted(maps.Keys(series)) {
+		parts = append(parts, series[name])
+	}
+	if byModel && !slices.ContainsFunc(parts, func(p []*dump) bool { return len(p) < 2 }) {
+		return parts
+	}
+	ordered := slices.SortedFunc(maps.Values(spans), func(a, b history.Span) int { return cmp.Compare(a.From, b.From) })
+	for i := 1; i < len(ordered) && !byModel; i++ {
+		if ordered[i].From <= ordered[i-1].To {
+			return parts
+		}
+	}
+	return [][]*dump{dumps}
 }
 
 // order puts a target's dumps in order and turns them into scrapes.

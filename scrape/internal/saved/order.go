@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -19,7 +20,7 @@ func (r *reader) orderWithoutTimes(dumps []*dump, name string) {
 	}
 	how := "the numbers in their names"
 	if numbers, ok := runningNumbers(dumps); ok {
-		slices.SortStableFunc(dumps, func(a, b *dump) int { return cmp.Compare(numbers[a.path], numbers[b.path]) })
+		slices.SortStableFunc(dumps, func(a, b *dump) int { return slices.Compare(numbers[a.path], numbers[b.path]) })
 	} else {
 		how = "their counters, smallest first"
 		slices.SortStableFunc(dumps, func(a, b *dump) int {
@@ -36,26 +37,29 @@ func (r *reader) orderWithoutTimes(dumps []*dump, name string) {
 	_, firstIsEarly, firstSays := withoutMoment(stem(first.path))
 	_, lastIsEarly, _ := withoutMoment(stem(last.path))
 	switch {
-	case first.started() != last.started():
+	case first.started() != last.started() || !slices.IsSortedFunc(dumps, func(a, b *dump) int { return cmp.Compare(a.counted(), b.counted()) }):
 		r.Note("they come from more than one process, which is read as a restart; if they are different servers, name each with NAME=FILE")
 	case firstSays && !firstIsEarly && lastIsEarly && first.counted() != last.counted():
 		r.Note("their names suggest the opposite order; if the server restarted between them, give " + first.path + " alone")
 	}
 }
 
-// runningNumbers finds a number that tells each file from the others, where their names differ in nothing else.
-func runningNumbers(dumps []*dump) (numbers map[string]uint64, ok bool) {
-	numbers, paths := map[string]uint64{}, map[uint64]string{}
+var digits = regexp.MustCompile(`\d{1,19}`)
+
+// runningNumbers returns the numbers in each file's path, if every path has as many and no two have the same.
+func runningNumbers(dumps []*dump) (numbers map[string][]uint64, ok bool) {
+	numbers, paths := map[string][]uint64{}, map[string]string{}
 	for _, d := range dumps {
-		m := lastNumber.FindStringSubmatch(stem(d.path))
-		if m == nil {
+		var own []uint64
+		for _, run := range digits.FindAllString(stem(d.path), -1) {
+			n, _ := strconv.ParseUint(run, 10, 64) // 19 digits always fit
+			own = append(own, n)
+		}
+		numbers[d.path] = own
+		if other, taken := paths[fmt.Sprint(own)]; len(own) != len(numbers[dumps[0].path]) || taken && other != d.path {
 			return nil, false
 		}
-		n, err := strconv.ParseUint(m[1], 10, 64)
-		if other, taken := paths[n]; err != nil || taken && other != d.path {
-			return nil, false
-		}
-		numbers[d.path], paths[n] = n, d.path
+		paths[fmt.Sprint(own)] = d.path
 	}
 	return numbers, true
 }

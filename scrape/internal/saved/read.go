@@ -3,6 +3,7 @@
 package saved
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ type Options struct {
 	Progress func(file string, read, size int64)
 }
 
-// kind ranks records that may hold the same traffic. Only the best kind present is used.
+// kind ranks records that may hold the same traffic. Of two such, the better kind is used.
 type kind int
 
 const (
@@ -131,18 +132,51 @@ func (r *reader) choose() []*found {
 	})
 	var used []*found
 	for _, f := range r.found {
-		twin := slices.IndexFunc(used, func(u *found) bool {
-			// Files that the user has given different names are different servers.
-			apart := f.name != u.name && f.name != "" && u.name != ""
-			return !apart && (u.kind != f.kind || slices.ContainsFunc(f.runs, func(run string) bool { return slices.Contains(u.runs, run) }))
+		f.records = slices.DeleteFunc(f.records, func(rec *record) bool {
+			i := slices.IndexFunc(used, func(u *found) bool { return u.repeats(f, rec) })
+			if i >= 0 {
+				r.Note(fmt.Sprintf("using %s, and skipping %s, which may be the same traffic", used[i].describe(nil), f.describe(rec)))
+			}
+			return i >= 0
 		})
-		if twin < 0 {
+		if len(f.records) > 0 {
 			used = append(used, f)
-			continue
 		}
-		r.Note(fmt.Sprintf("using the %s %s and skipping the %s %s, so that no traffic counts twice", used[twin].kind, used[twin].path, f.kind, f.path))
 	}
 	return used
+}
+
+func (f *found) describe(rec *record) string {
+	if f.kind == dumpKind && rec != nil {
+		return "the dumps of " + rec.Name
+	}
+	return fmt.Sprint("the ", f.kind, " ", f.path)
+}
+
+// repeats reports whether a record of a lesser file may hold the traffic of f.
+func (f *found) repeats(lesser *found, rec *record) bool {
+	switch {
+	case f.name != lesser.name && f.name != "" && lesser.name != "": // the user says that they are different servers
+		return false
+	case f.kind == lesser.kind:
+		return slices.ContainsFunc(f.runs, func(run string) bool { return slices.Contains(lesser.runs, run) })
+	case lesser.kind == logKind: // a log names neither its server nor its model
+		return true
+	}
+	return slices.ContainsFunc(f.records, func(own *record) bool {
+		return own.signature() == rec.signature() && (f.kind != exportKind || own.Name == rec.Name)
+	})
+}
+
+// signature is that of the record's last page.
+func (rec *record) signature() (last string) {
+	for _, s := range rec.scrapes[max(0, len(rec.scrapes)-8):] {
+		last = cmp.Or(signature(s.Page), last)
+	}
+	for _, e := range rec.entries[max(0, len(rec.entries)-8):] {
+		last = cmp.Or(signature(e.Page), last)
+	}
+	return last
 }
 
 func (r *reader) assemble() (*history.Memory, error) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 
@@ -61,26 +60,34 @@ type logRank struct {
 // batch is the token counts on one line; -1 is an absent field.
 type batch struct{ fresh, cached, device, host, storage float64 }
 
-// line reads what stands before and after the words "Prefill batch". It reports whether they began a batch line.
-func (l *logReader) line(prefix, fields []byte) bool {
-	if len(fields) == 0 || !bytes.Contains(fields[:min(len(fields), 48)], []byte("#new-")) {
-		return false
+// line reports whether a line held a batch. Processes that share a log can put several on one.
+func (l *logReader) line(line []byte, whole bool) (found bool) {
+	prefix, rest, more := bytes.Cut(line, batchMarker)
+	for more {
+		var fields []byte
+		if fields, rest, more = bytes.Cut(rest, batchMarker); bytes.Contains(fields[:min(len(fields), 48)], []byte("#new-")) {
+			l.batch(prefix, fields, whole || more)
+			found = true
+		}
+		prefix = fields
 	}
-	if bytes.IndexByte(prefix, ansi.ESC) >= 0 || bytes.IndexByte(fields, ansi.ESC) >= 0 {
-		prefix, fields = []byte(ansi.Strip(string(prefix))), []byte(ansi.Strip(string(fields)))
-	}
-	b, ok := parseBatch(fields)
+	return found
+}
+
+// batch reads what stands before and after the words "Prefill batch".
+func (l *logReader) batch(prefix, fields []byte, whole bool) {
+	b, ok := parseBatch(fields, whole)
 	rank := l.rank(l.readTime(prefix))
 	if !ok || rank == nil {
 		l.unreadable++
-		return true
+		return
 	}
 	l.lines++
 	l.add(rank, newTokens, b.fresh)
 	split := max(0, b.device) + max(0, b.host) + max(0, b.storage)
 	if b.device < 0 && b.host < 0 && b.storage < 0 {
 		l.add(rank, unattributedTokens, b.cached)
-		return true
+		return
 	}
 	credit := 1.0
 	if split != b.cached {
@@ -99,11 +106,10 @@ func (l *logReader) line(prefix, fields []byte) bool {
 	if b.storage >= 0 {
 		l.add(rank, storageTokens, credit*b.storage)
 	}
-	return true
 }
 
 // parseBatch takes fields by their exact keys: their order and company vary by release.
-func parseBatch(fields []byte) (b batch, ok bool) {
+func parseBatch(fields []byte, whole bool) (b batch, ok bool) {
 	b = batch{-1, -1, -1, -1, -1}
 	for {
 		_, rest, found := bytes.Cut(fields, []byte("#"))
@@ -131,7 +137,7 @@ func parseBatch(fields []byte) (b batch, ok bool) {
 		for *into = 0; digits < len(value) && value[digits] >= '0' && value[digits] <= '9'; digits++ {
 			*into = *into*10 + float64(value[digits]-'0')
 		}
-		if digits == 0 || digits > 12 || digits < len(value) && !bytes.ContainsAny(value[digits:digits+1], ", \"\\") {
+		if digits == 0 || digits > 12 || digits == len(value) && !whole || digits < len(value) && !bytes.ContainsAny(value[digits:digits+1], ", \"\\") {
 			return b, false
 		}
 	}
@@ -177,7 +183,9 @@ func (l *logReader) rank(tags []byte) *logRank {
 	}
 	ranks := labels.NewBuilder(labels.EmptyLabels())
 	for _, m := range rankTag.FindAllSubmatch(tags, -1) {
-		ranks.Set(string(bytes.ToLower(m[1]))+"_rank", string(m[2]))
+		if string(m[1]) == "DP" || string(m[2]) != "0" { // the first of a set of copies is the same with or without its tag
+			ranks.Set(string(bytes.ToLower(m[1]))+"_rank", string(m[2]))
+		}
 	}
 	r := &logRank{labels: ranks.Labels()}
 	if l.ranks == nil {

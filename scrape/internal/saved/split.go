@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -25,6 +26,8 @@ type dump struct {
 	stamp
 	page    history.Page
 	failure string
+	// suffix is what follows the time in the file's name.
+	suffix string
 	// appended is set if the file holds several; cut, if it ends in this dump without a newline.
 	appended, cut bool
 }
@@ -36,6 +39,7 @@ const dumpOverhead = 40
 type pageReader struct {
 	decoder   expo.Decoder
 	builders  map[string]*expo.Builder // by the instance label, which most pages lack
+	zoneNoted bool
 	junkLines int
 	junkFiles []string
 	appended  map[string]string // the digest of a file of many dumps, to its path
@@ -53,7 +57,8 @@ type splitter struct {
 	gathered   int
 	repeatedBy error
 
-	lastPod string
+	// A pod holds until the next is named. The label of the last date tells a second header from the next dump.
+	lastPod, lastLabel string
 
 	samples, others, dateTries int
 }
@@ -85,8 +90,9 @@ func (s *splitter) line(line []byte, whole bool) (expo.Kind, error) {
 		if sample.At != 0 {
 			return kind, s.timed.add(s.reader, sample)
 		}
+		err := s.add(sample)
 		s.current.cut = !whole
-		return kind, s.add(sample)
+		return kind, err
 	case expo.Other:
 		s.others++
 	case expo.Comment:
@@ -141,9 +147,16 @@ func (s *splitter) date(line []byte) (dated bool, err error) {
 	if !dated {
 		return false, nil
 	}
-	// An HTTP Date header repeats the time of a date line just above it.
-	if header := bytes.HasPrefix(bytes.ToLower(line), []byte("date:")); s.gathered > 0 || s.current.at != 0 && !header {
+	label := dateLabel.FindString(strings.Trim(string(line), decoration))
+	if s.gathered > 0 || s.current.at != 0 && label == s.lastLabel {
 		err = s.close()
+	}
+	if s.current.at == 0 {
+		s.lastLabel = label
+	}
+	if zone := unknownZone(string(line)); zone != "" && !s.pages.zoneNoted {
+		s.pages.zoneNoted = true
+		s.Note("the time zone " + zone + " in " + s.current.path + " could be several, and is read as UTC; set TZ to where the file was written")
 	}
 	s.current.at = cmp.Or(s.current.at, at)
 	return true, err
@@ -185,12 +198,12 @@ func (s *splitter) close() error {
 		if s.repeatedBy != nil && first == len(s.done) && first > 0 && len(s.pages.builders) == 1 && !alike(s.done[first-1].page, d.page) {
 			return s.repeatedBy // it was one page with a duplicate, not two pages
 		}
-		d.pod = cmp.Or(instance, d.pod)
+		d.pod = cmp.Or(instance, s.lastPod)
 		s.done = append(s.done, &d)
 	}
 	if s.gathered == 0 && s.current.at != 0 {
 		d := s.current
-		d.failure = "the file holds no metrics for this time"
+		d.pod, d.failure = s.lastPod, "the file holds no metrics for this time"
 		s.done = append(s.done, &d)
 	}
 	s.current, s.gathered, s.opening, s.repeatedBy = dump{file: s.current.file}, 0, nil, nil
@@ -221,6 +234,7 @@ func (s *splitter) finish(digest string) error {
 		return err
 	}
 	s.shiftTrailingDates()
+	s.partRounds()
 	timed := s.timed.dumps(f)
 	if timed != nil {
 		s.done = slices.DeleteFunc(s.done, func(d *dump) bool { return d.failure != "" })
@@ -253,6 +267,30 @@ func (s *splitter) shiftTrailingDates() {
 		s.done[i].at = s.done[i+1].at
 	}
 	s.done = s.done[:n-1]
+}
+
+// partRounds handles a loop that prints the date once and then fetches several servers.
+func (s *splitter) partRounds() {
+	var rounds [][]*dump
+	servers := 0
+	for _, d := range s.done {
+		if d.pod != "" || d.at == 0 && rounds == nil {
+			return
+		} else if d.at != 0 {
+			rounds = append(rounds, nil)
+		}
+		rounds[len(rounds)-1] = append(rounds[len(rounds)-1], d)
+		servers = max(servers, len(rounds[len(rounds)-1]))
+	}
+	whole := slices.DeleteFunc(slices.Clone(rounds), func(round []*dump) bool { return len(round) < servers })
+	if servers < 2 || len(whole) < 2 || 2*len(whole) < len(rounds) {
+		return
+	}
+	s.done = slices.Concat(whole...)
+	for i, d := range s.done {
+		d.at, d.pod = whole[i/servers][0].at, fmt.Sprintf("%s-%d", nameOf(stem(d.path)), i%servers+1)
+	}
+	s.Note(fmt.Sprintf("%s has %d pages after each date, which are read as %[2]d servers; %d of its %d rounds have them all", s.done[0].path, servers, len(whole), len(rounds)))
 }
 
 // noCounters keeps a metrics page without cache series. Given by name, it reads as an unsupported server.

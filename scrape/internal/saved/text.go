@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/charmbracelet/x/ansi"
 
 	"tierstat/internal/text"
 	"tierstat/scrape/internal/expo"
@@ -24,7 +25,10 @@ func (r *reader) plainText(f file, content io.Reader) error {
 	var junk int
 	var vllmLog, html bool
 	err := eachLine(io.TeeReader(content, digest), func(number int, line []byte, whole bool) error {
-		if i := bytes.Index(line, batchMarker); i >= 0 && log.line(line[:i], line[i+len(batchMarker):]) {
+		if bytes.IndexByte(line, ansi.ESC) >= 0 {
+			line = []byte(ansi.Strip(string(line)))
+		}
+		if log.line(line, whole) {
 			return nil
 		}
 		line = withoutLineNumber(line)

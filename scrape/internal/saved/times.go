@@ -14,16 +14,18 @@ var dateLayouts = []string{
 	time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05 -0700",
 	"2006-01-02 15:04:05 MST", time.DateTime, "2006/01/02 15:04:05", "2006-01-02_15:04:05",
 	"Mon Jan 2 15:04:05 MST 2006", "Mon Jan 2 03:04:05 PM MST 2006", "Mon Jan 2 15:04:05 2006",
-	"Mon 2 Jan 2006 03:04:05 PM MST", "Mon 2 Jan 2006 15:04:05 MST", "Mon 2 Jan 15:04:05 MST 2006",
+	"Mon Jan 2 15:04:05 -0700 2006", "Mon 2 Jan 2006 03:04:05 PM MST", "Mon 2 Jan 2006 15:04:05 MST", "Mon 2 Jan 15:04:05 MST 2006",
 	"Mon, 2 Jan 2006 15:04:05 MST", "Mon, 2 Jan 2006 15:04:05 -0700",
 	"Monday, January 2, 2006 3:04:05 PM", "Monday, 2 January 2006 15:04:05",
 }
+
+const decoration = " \t#=-*[]<>"
 
 var dateLabel = regexp.MustCompile(`(?i)^(timestamp|time|date|ts|(scrape|sample|snapshot)d?( at)?) ?[:= ] *`)
 
 // lineTime reads a line that holds a time and, at most, a label and decoration.
 func lineTime(line string) (history.Time, bool) {
-	s := dateLabel.ReplaceAllString(strings.Trim(line, " \t#=-*[]<>"), "")
+	s := dateLabel.ReplaceAllString(strings.Trim(line, decoration), "")
 	if s = strings.Join(strings.Fields(s), " "); len(s) < 10 {
 		return 0, false
 	}
@@ -32,10 +34,40 @@ func lineTime(line string) (history.Time, bool) {
 	}
 	for _, layout := range dateLayouts {
 		if t, err := time.ParseInLocation(layout, s, time.Local); err == nil {
-			return plausible(t)
+			return plausible(t.Add(-zoneShift(t)))
 		}
 	}
 	return 0, false
+}
+
+// zoneHours are the abbreviations that mean one thing. Go knows only those of the local zone, and takes others for UTC.
+var zoneHours = map[string]int{
+	"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CDT": -5, "EST": -5, "EDT": -4, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2,
+	"EET": 2, "EEST": 3, "IDT": 3, "MSK": 3, "HKT": 8, "AWST": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
+}
+
+// zoneShift is the offset of a zone that the time library has read as UTC.
+func zoneShift(t time.Time) time.Duration {
+	name, offset := t.Zone()
+	if offset != 0 {
+		return 0
+	}
+	hours, err := strconv.Atoi(name) // such as +03
+	if err != nil {
+		hours = zoneHours[name]
+	}
+	return time.Duration(hours) * time.Hour
+}
+
+var ambiguousZone = regexp.MustCompile(`\b(CST|IST|AST)\b`)
+
+// unknownZone is the zone on a line, if it is neither the local one nor unambiguous.
+func unknownZone(line string) string {
+	zone := ambiguousZone.FindString(line)
+	if t, err := time.ParseInLocation("MST 2006", zone+" 2026", time.Local); err == nil && t.Location() == time.Local {
+		return ""
+	}
+	return zone
 }
 
 // plausible tells a time from a number that merely has as many digits.
