@@ -161,6 +161,9 @@ func (f *fleet) header(c canvas, l fleetLayout) string {
 }
 
 func (f *fleet) draw(c canvas) []string {
+	if c.By == "" { // the screen is still another view's
+		return nil
+	}
 	rows, l := f.rows(c), layOutFleet(c)
 	lines := []string{f.header(c, l)}
 	from, to := f.selected.visible(len(rows), c.height-3)

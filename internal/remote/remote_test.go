@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -127,9 +126,12 @@ func figures(t *testing.T, source history.Source, span history.Span) (lines []st
 
 func expectSame(t *testing.T, got, want []string) {
 	t.Helper()
-	for i := range max(len(got), len(want)) {
-		if i >= min(len(got), len(want)) || got[i] != want[i] {
-			t.Fatalf("from row %d:\n got %v\nwant %v", i, got[i:], want[i:])
+	if len(got) != len(want) {
+		t.Fatalf("%d rows, want %d", len(got), len(want))
+	}
+	for i := range got {
+		if got[i] != want[i] {
+			t.Errorf("\n got %swant %s", got[i], want[i])
 		}
 	}
 }

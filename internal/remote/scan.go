@@ -62,7 +62,7 @@ func (s *Source) scan(ctx context.Context, until history.Time) error {
 			switch {
 			case summarized && now == nil && before == nil:
 			case summarized && t.quiet(now, before, tile):
-				t.skipping, t.span.To = true, piece.To
+				t.skipping, t.span.To, t.lastGood = true, piece.To, piece.To
 			default:
 				busy = append(busy, name)
 			}
@@ -137,7 +137,7 @@ func (t *target) track(scrapes []history.Scrape, newest bool) {
 	for i, s := range scrapes {
 		if s.At <= t.span.To {
 			if t.skipping && s.Failure == "" {
-				t.tracker, t.lastPage, last = t.tracker.Skip(s), s.Page, s.At
+				t.tracker, t.lastPage, t.lastGood, last = t.tracker.Skip(s), s.Page, s.At, s.At
 			}
 			continue
 		}
@@ -153,7 +153,7 @@ func (t *target) track(scrapes []history.Scrape, newest bool) {
 			t.addTally(entry.Point, last)
 		}
 		if s.Failure == "" {
-			t.lastPage = s.Page
+			t.lastPage, t.lastGood = s.Page, s.At
 		}
 		t.events, last = append(t.events, entry.Events...), s.At
 		t.span = t.span.Join(history.Span{From: s.At, To: s.At})
@@ -167,11 +167,11 @@ func (t *target) track(scrapes []history.Scrape, newest bool) {
 func (t *target) addTally(p history.Point, previous history.Time) {
 	p.Page = history.Page{}
 	if n := len(t.tallies); n > 0 && (p.Failure != "" || p.Good > 1) {
-		if p.Good = t.goodAt(t.tallies[n-1], previous); p.Failure == "" {
+		if p.Good = t.goodAt(t.tallies[n-1].Point, previous); p.Failure == "" {
 			p.Good++
 		}
 	}
-	t.tallies = append(t.tallies, p)
+	t.tallies = append(t.tallies, tally{p, previous, t.lastGood})
 }
 
 // goodAt counts on from a tally. Between two tallies, the scrapes are regular.

@@ -62,7 +62,15 @@ type target struct {
 	skipping bool
 	events   []history.Event
 	// tallies are the points at which the counts of failed and skipped scrapes changed.
-	tallies []history.Point
+	tallies []tally
+	// lastGood is the time of the last good scrape.
+	lastGood history.Time
+}
+
+type tally struct {
+	history.Point
+	// triedBefore and goodBefore are the scrapes before it, however long ago.
+	triedBefore, goodBefore history.Time
 }
 
 // Open finds the targets in a span, and their restarts and gaps.
@@ -145,58 +153,72 @@ func (s *Source) Attempts(ctx context.Context, name string, span history.Span) (
 	return times, err
 }
 
-// Read implements history.Source. It looks a little way back from each time, and further only where that finds nothing.
+// Read implements history.Source. The tallies tell where to look, so each time needs only a few scrapes.
 func (s *Source) Read(ctx context.Context, requests []history.Request) ([][]history.Point, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	results := make([][]history.Point, len(requests))
-	byFamilies := map[string][]int{}
+	byFamilies := map[string][]need{}
 	for i, r := range requests {
 		results[i] = make([]history.Point, len(r.Times))
-		if t := s.targets[r.Target]; t != nil && t.span.To != 0 {
-			key := strings.Join(r.Families, " ")
-			byFamilies[key] = append(byFamilies[key], i)
+		t, key := s.targets[r.Target], strings.Join(r.Families, " ")
+		for j, at := range r.Times {
+			if t == nil || at < t.span.From || t.span.To == 0 {
+				continue
+			}
+			p, good := t.stateAt(at)
+			if results[i][j] = p.Since(r.NotBefore); good >= max(1, r.NotBefore) {
+				byFamilies[key] = append(byFamilies[key], need{history.Span{From: good.Add(-2*t.Interval - time.Second), To: good}, t, &results[i][j], r.NotBefore})
+			}
 		}
 	}
-	for _, group := range byFamilies {
-		for _, reach := range []func(*target) history.Time{
-			func(t *target) history.Time { return history.Time(0).Add(2*t.Interval + time.Second) },
-			func(t *target) history.Time { return t.Silence() + 1 },
-		} {
-			if err := s.readWithin(ctx, reach, group, requests, results); err != nil {
-				return nil, err
-			}
+	for key, needs := range byFamilies {
+		var families []string
+		if key != "" { // a scrape is known by its counters, whatever else is asked for
+			families = append(strings.Fields(key), ledgerFamilies...)
+		}
+		if err := s.fill(ctx, families, needs); err != nil {
+			return nil, err
 		}
 	}
 	return results, nil
 }
 
-func (s *Source) readWithin(ctx context.Context, reach func(*target) history.Time, group []int, requests []history.Request, results [][]history.Point) error {
-	type need struct {
-		span  history.Span
-		t     *target
-		point *history.Point
-		since history.Time
+// need is a point that lacks its page, which is the last in the span.
+type need struct {
+	span      history.Span
+	t         *target
+	point     *history.Point
+	notBefore history.Time
+}
+
+// stateAt returns a point without its good scrape, and a time at or just after that scrape.
+func (t *target) stateAt(at history.Time) (p history.Point, good history.Time) {
+	next := t.talliesUpTo(at)
+	p, good = t.tallies[next-1].Point, at
+	switch p.At, p.Good = 0, 0; {
+	case at >= t.span.To:
+		p.Tried, good = t.span.To, t.lastGood
+	case next < len(t.tallies) && t.tallies[next].triedBefore <= at:
+		p.Tried, good = t.tallies[next].triedBefore, t.tallies[next].goodBefore
 	}
-	var needs []need
-	for _, i := range group {
-		r, t := requests[i], s.targets[requests[i].Target]
-		for j, at := range r.Times {
-			at = min(at, t.span.To)
-			if span := (history.Span{From: max(at-reach(t), t.span.From-1), To: at}); results[i][j].At == 0 && span.From < span.To && at >= r.NotBefore {
-				needs = append(needs, need{span, t, &results[i][j], r.NotBefore})
-			}
-		}
-	}
+	return p, good
+}
+
+func (t *target) talliesUpTo(at history.Time) int {
+	return sort.Search(len(t.tallies), func(i int) bool { return t.tallies[i].Tried > at })
+}
+
+func (s *Source) fill(ctx context.Context, families []string, needs []need) error {
 	slices.SortFunc(needs, func(a, b need) int { return cmp.Compare(a.span.From, b.span.From) })
-	families := requests[group[0]].Families
-	if families != nil { // a scrape is known by its counters, whatever else is asked for
-		families = slices.Concat(families, ledgerFamilies)
-	}
 	for len(needs) > 0 {
 		// Needs that lie close together share a query.
 		n, span, names := 0, needs[0].span, map[string]bool{}
-		for ; n < len(needs) && needs[n].span.From <= span.To.Add(10*needs[n].t.Interval) && span.Length() <= scrapesPerQuery*needs[n].t.Interval+needs[0].span.Length(); n++ {
+		for ; n < len(needs); n++ {
+			interval := needs[n].t.Interval
+			if n > 0 && (needs[n].span.From > span.To.Add(10*interval) || span.Length() > scrapesPerQuery*interval) {
+				break
+			}
 			span, names[needs[n].t.Name] = span.Join(needs[n].span), true
 		}
 		scrapes, err := s.fetch(ctx, families, slices.Sorted(maps.Keys(names)), span)
@@ -204,29 +226,25 @@ func (s *Source) readWithin(ctx context.Context, reach func(*target) history.Tim
 			return err
 		}
 		for _, need := range needs[:n] {
-			*need.point = need.t.pointAt(scrapes[need.t.Name], need.span.To).Since(need.since)
+			need.take(scrapes[need.t.Name])
 		}
 		needs = needs[n:]
 	}
 	return nil
 }
 
-func (t *target) pointAt(scrapes []history.Scrape, at history.Time) (p history.Point) {
-	scrapes = scrapes[:sort.Search(len(scrapes), func(i int) bool { return scrapes[i].At > at })]
-	if len(scrapes) == 0 {
-		return p
-	}
-	tallyAt := func(at history.Time) history.Point {
-		return t.tallies[max(0, sort.Search(len(t.tallies), func(i int) bool { return t.tallies[i].Tried > at })-1)]
-	}
-	p = tallyAt(at)
-	p.Tried = scrapes[len(scrapes)-1].At
-	for _, s := range slices.Backward(scrapes) {
-		if s.Failure == "" {
-			p.At, p.Page, p.Good = s.At, s.Page, t.goodAt(tallyAt(s.At), s.At)
-			return p
+func (n need) take(scrapes []history.Scrape) {
+	for _, s := range slices.Backward(scrapes[:sort.Search(len(scrapes), func(i int) bool { return scrapes[i].At > n.span.To })]) {
+		if s.Failure == "" && s.At >= n.t.span.From {
+			tally := n.t.tallies[n.t.talliesUpTo(s.At)-1].Point
+			p := *n.point
+			if p.Tried < s.At {
+				p = tally
+				p.Tried = s.At
+			}
+			p.At, p.Page, p.Good = s.At, s.Page, n.t.goodAt(tally, s.At)
+			*n.point = p.Since(n.notBefore)
+			return
 		}
 	}
-	p.At = 0
-	return p
 }
