@@ -40,7 +40,7 @@ func (p *prepared) cells(ctx context.Context, steps []step) ([][]cell, error) {
 		t.request.Times = walk.Times(cuts, t.eventsIn(from, cuts[len(steps)]))
 		requests[i] = t.request
 	}
-	points, err := p.source.Read(ctx, requests)
+	points, err := p.readSteps(ctx, requests)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +61,16 @@ func (p *prepared) cells(ctx context.Context, steps []step) ([][]cell, error) {
 		}
 	}
 	return cells, nil
+}
+
+func (p *prepared) readSteps(ctx context.Context, requests []history.Request) (points [][]history.Point, _ error) {
+	for _, t := range p.targets {
+		if t.surveyed == nil {
+			return p.source.Read(ctx, requests)
+		}
+		points = append(points, t.surveyed)
+	}
+	return points, nil
 }
 
 // families lists what the second pass must read; nil is everything.

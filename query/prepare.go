@@ -31,8 +31,10 @@ type target struct {
 	// doubtful is set if some rule looked broken on the way.
 	doubtful bool
 
-	walker  *walk.Walker
-	request history.Request
+	// surveyed keeps the first pass's points where the second would read the same.
+	surveyed []history.Point
+	walker   *walk.Walker
+	request  history.Request
 }
 
 var essentials = engine.Families(func(m *engine.Metric) bool { return m.Essential })
@@ -98,7 +100,7 @@ func (t *target) eventsIn(from, to history.Time) []history.Event {
 // survey is the first pass.
 func (p *prepared) survey(ctx context.Context, targets []*target) error {
 	cuts := []history.Time{p.start, p.span.To}
-	if p.query.Audit == nil {
+	if p.query.Audit == nil && !p.oneStep() { // a fault that the whole range dilutes can still spoil a step
 		cuts = append(cuts, audit.Grid(p.span, 3)...)
 	}
 	requests := make([]history.Request, len(targets))
@@ -121,7 +123,9 @@ func (p *prepared) survey(ctx context.Context, targets []*target) error {
 			}
 			continue
 		}
-		t.plan(p.query, requests[i], points[i])
+		if t.plan(p.query, requests[i], points[i]); p.oneStep() && !p.query.Load {
+			t.surveyed = points[i]
+		}
 	}
 	return nil
 }

@@ -71,10 +71,13 @@ func phaseSpan(name string, marks []history.Mark) (span history.Span, err error)
 	return span, fmt.Errorf("there is no phase %q; the phases are %s", name, text.List(names))
 }
 
+func (q Query) cutsAtMarks() bool { return q.CutAtMarks || q.By == figure.ByPhase || q.Phase != "" }
+
+func (p *prepared) oneStep() bool { return p.query.Step == 0 && !p.query.cutsAtMarks() }
+
 // steps yields the steps of the range in order.
 func (p *prepared) steps(yield func(step) bool) {
 	q, marks := p.query, p.catalog.Marks
-	cutAtMarks := q.CutAtMarks || q.By == figure.ByPhase || q.Phase != ""
 	phase := ""
 	for from := p.span.From; ; {
 		for ; len(marks) > 0 && marks[0].At <= from; marks = marks[1:] {
@@ -85,7 +88,7 @@ func (p *prepared) steps(yield func(step) bool) {
 			s.To = min(s.To, from.Add(q.Step))
 		}
 		if len(marks) > 0 && marks[0].At < s.To {
-			if cutAtMarks {
+			if q.cutsAtMarks() {
 				s.To = marks[0].At
 			} else {
 				s.phase = ""

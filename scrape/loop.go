@@ -58,8 +58,8 @@ func (s *Scraper) newLoop(spec endpoint.Spec) (*loop, error) {
 
 func (l *loop) run(ctx context.Context) {
 	defer close(l.stopped)
-	l.lastTick = l.ticks.Load()
 	l.scrape(ctx, false)
+	l.lastTick = l.ticks.Load() // the first scrape stands for any tick that passed meanwhile
 	l.busy.Store(false)
 	close(l.tried)
 	for {
@@ -71,7 +71,7 @@ func (l *loop) run(ctx context.Context) {
 			l.scrape(ctx, false)
 			close(done)
 		case <-ctx.Done():
-			_ = l.writer.Leave() // without it, the target shows as down for a few minutes more
+			_ = l.writer.Leave(!l.stopping.Load()) // without it, the target shows as down for a few minutes more
 			if l.fetcher.client != l.client {
 				l.fetcher.client.CloseIdleConnections()
 			}

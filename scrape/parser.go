@@ -14,7 +14,8 @@ import (
 
 const (
 	maxBody = 64 << 20
-	maxLine = 128 << 10
+	// maxLine is also the size of the buffer that each scrape holds while it reads.
+	maxLine = 32 << 10
 )
 
 var errNotMetrics = errors.New("the answer is not a metrics page; check the port and the path")

@@ -48,9 +48,9 @@ type Scraper struct {
 	finder    *discover.Finder
 	client    *http.Client // shared by the targets with the default settings
 
-	tick      atomic.Int64 // the time of the latest tick
-	ticks     atomic.Int64 // and its number
-	unwritten atomic.Bool
+	tick                atomic.Int64 // the time of the latest tick
+	ticks               atomic.Int64 // and its number
+	unwritten, stopping atomic.Bool
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -91,6 +91,7 @@ func Start(ctx context.Context, recording *history.Recording, opts Options) (*Sc
 
 // Stop abandons the scrapes under way, and notes that the targets are no longer watched.
 func (s *Scraper) Stop() {
+	s.stopping.Store(true)
 	s.stop()
 	s.running.Wait()
 	s.client.CloseIdleConnections()

@@ -170,6 +170,15 @@ func TestFullDisk(t *testing.T) {
 
 // TestFileSizeLimit makes writes fail as on a full disk, without the right to mount one.
 func TestFileSizeLimit(t *testing.T) {
+	const alone = "TIERSTAT_TEST_ALONE" // the limit would break go test's own files
+	if os.Getenv(alone) == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), alone+"=1")
+		if out, err := child.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		return
+	}
 	var usual syscall.Rlimit
 	kit.Must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
 	dir := t.TempDir()

@@ -70,7 +70,7 @@ func listen(dir string) (listener net.Listener, folder string, err error) {
 		if folder, err = os.MkdirTemp(parent, "socket-*"+deletingSuffix); err != nil {
 			continue
 		}
-		if listener, err = net.Listen("unix", filepath.Join(folder, "s")); err == nil {
+		if listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(folder, "s"), Net: "unix"}); err == nil {
 			return listener, folder, os.Chmod(listener.Addr().String(), 0o600)
 		}
 		err = errors.Join(err, os.Remove(folder))

@@ -86,7 +86,7 @@ func (r *recorder) count(from, to int, every time.Duration) {
 
 func (r *recorder) finish() {
 	r.t.Helper()
-	kit.Must(r.t, errors.Join(r.writer.Leave(), r.Close()))
+	kit.Must(r.t, errors.Join(r.writer.Leave(false), r.Close()))
 }
 
 func read(t *testing.T, dir string) *Reader {

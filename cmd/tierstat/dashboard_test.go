@@ -212,7 +212,7 @@ func TestAnySizeAndAnyName(t *testing.T) {
 	term.press("G", `-999 .*\n.*\n.*1000 of 1000`)
 	for _, size := range [][2]int{{1, 1}, {20, 5}, {36, 8}, {50, 14}, {240, 70}} {
 		term.resize(size[0], size[1])
-		term.press("1e"+escape+"234?"+"?3+-H2", "")
+		term.press("1t34??3+-H2", "")
 		time.Sleep(50 * time.Millisecond)
 	}
 	term.see(`(?s)1 Overview.*1000 of 1000`)

@@ -30,6 +30,10 @@ const (
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
 func main() {
+	// Most of the heap is samples, which cost the collector nothing to scan, so collecting sooner is nearly free.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signals = append(signals, syscall.SIGHUP)
@@ -40,12 +44,17 @@ func main() {
 	os.Exit(status)
 }
 
-func run(ctx context.Context, console *session.Console, args []string) int {
-	a := &app{console}
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
 	root := a.dashboardCommand()
 	root.AddCommand(a.demoCommand(), a.recordCommand(), a.viewCommand(), a.reportCommand(), a.auditCommand(), a.compareCommand(),
 		a.probeCommand(), a.markCommand(), a.lsCommand(), a.importCommand(), a.exportCommand())
 	root.Version, root.SilenceErrors, root.SilenceUsage = buildVersion(), true, true
+	return root
+}
+
+func run(ctx context.Context, console *session.Console, args []string) int {
+	root := (&app{console}).rootCommand()
 	root.SetArgs(args)
 	root.SetOut(console.Out)
 	root.SetErr(console.Err)
@@ -63,8 +72,6 @@ func run(ctx context.Context, console *session.Console, args []string) int {
 	console.Note(err.Error())
 	return int(couldNotDo)
 }
-
-func init() { cobra.EnableCommandSorting = false }
 
 func buildVersion() string {
 	if info, ok := debug.ReadBuildInfo(); ok && version == "" {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"html"
 	"image/color"
+	"slices"
 	"strings"
 
 	uv "github.com/charmbracelet/ultraviolet"
@@ -47,11 +48,11 @@ func screenshot(term *terminal) []byte {
 				block(0, 0, cellWidth, cellHeight, 1)
 				ink = background
 			}
-			switch eighths := float64(strings.Index("▁▂▃▄▅▆▇█", c.Content)/len("▁") + 1); {
+			switch eighths := float64(slices.Index(strings.Split("▁▂▃▄▅▆▇█", ""), c.Content) + 1); {
 			case strings.TrimSpace(c.Content) == "":
 			case strokes[c.Content] != "":
 				svg = fmt.Appendf(svg, `<path d="M%d %d%s" stroke="%s" stroke-width="1.3" fill="none"/>`, x, y, strokes[c.Content], ink)
-			case strings.Contains("▁▂▃▄▅▆▇█", c.Content):
+			case eighths > 0:
 				block(0, cellHeight*(1-eighths/8), cellWidth, cellHeight*eighths/8, 1)
 			case shades[c.Content] != 0:
 				block(0, 0, cellWidth, cellHeight, shades[c.Content])

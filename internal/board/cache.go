@@ -46,7 +46,7 @@ func newCache(source history.Source) *cache {
 func (c *cache) refresh(ctx context.Context) (history.Catalog, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	catalog, err := c.Source.Catalog(ctx)
+	catalog, err := c.Catalog(ctx)
 	if err != nil {
 		return catalog, err
 	}

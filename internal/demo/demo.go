@@ -46,13 +46,14 @@ func New() *Demo {
 
 func (d *Demo) advance(by time.Duration) {
 	d.fleet.Advance(by)
-	switch d.elapsed += by; d.elapsed % Past {
-	case restartAt:
-		d.fleet.Replicas[1].Restart(downFor)
-	case batchAt:
-		d.fleet.SetNovelty(0.45)
-	case chatAt:
-		d.fleet.SetNovelty(sim.UsualNovelty)
+	d.elapsed += by
+	cue := map[time.Duration]func(){
+		restartAt: func() { d.fleet.Replicas[1].Restart(downFor) },
+		batchAt:   func() { d.fleet.SetNovelty(0.45) },
+		chatAt:    func() { d.fleet.SetNovelty(sim.UsualNovelty) },
+	}[d.elapsed%Past]
+	if cue != nil {
+		cue()
 	}
 }
 

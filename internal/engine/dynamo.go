@@ -9,7 +9,7 @@ func dynamo() *Engine {
 	within := cachedWithinPrompt(e.Ledgers[0], "A worker reports more cached tokens than the prompt has.", "", cached)
 	within.Proof = Repeated // the two may move at different moments of a response, so only their totals compare
 	e.Rules = []Rule{within}
-	e.firstTokenHistogram("time_to_first_token_seconds")
+	e.firstTokenHistogram()
 	e.signal(Requests, "input_sequence_tokens_count")
 	return e
 }

@@ -95,7 +95,8 @@ func (e *Engine) signal(s Signal, names ...string) (last *Metric) {
 	return last
 }
 
-func (e *Engine) firstTokenHistogram(name string) {
+func (e *Engine) firstTokenHistogram() {
+	const name = "time_to_first_token_seconds"
 	e.declare(Bucket, name+"_bucket", false)
 	e.signal(FirstTokenSeconds, name+"_sum")
 	e.signal(FirstTokens, name+"_count")

@@ -141,7 +141,7 @@ func plainLedger(name, moment string, r Recipe, needs ...*Metric) *Ledger {
 // Equal reports whether two recipes do the same arithmetic.
 func (r *Recipe) Equal(o *Recipe) bool {
 	return slices.Equal(r.Prompt, o.Prompt) && slices.Equal(r.Cached, o.Cached) &&
-		slices.EqualFunc(r.Tiers[:], o.Tiers[:], func(a, b Sum) bool { return slices.Equal(a, b) })
+		slices.EqualFunc(r.Tiers[:], o.Tiers[:], slices.Equal[Sum])
 }
 
 // Less returns s minus o, without the terms that cancel.

@@ -14,7 +14,7 @@ func lmdeploy() *Engine {
 	e.Ledgers = []*Ledger{ledger}
 	e.Rules = []Rule{cachedWithinPrompt(ledger, "A cached prefix is counted twice.", "", cached)}
 
-	e.firstTokenHistogram("time_to_first_token_seconds")
+	e.firstTokenHistogram()
 	e.signal(Requests, "request_prompt_tokens_count")
 	e.signal(Running, "num_requests_running")
 	e.signal(Waiting, "num_requests_waiting")

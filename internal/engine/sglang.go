@@ -147,7 +147,7 @@ func sglangLog(e *Engine) {
 }
 
 func sglangSignals(e *Engine) {
-	e.firstTokenHistogram("time_to_first_token_seconds")
+	e.firstTokenHistogram()
 	e.declare(Info, "cache_config_info", true)
 	e.signal(Running, "num_running_reqs")
 	e.signal(Waiting, "num_queue_reqs")

@@ -31,7 +31,7 @@ func trtllm() *Engine {
 	e.Ledgers = []*Ledger{ledger}
 	e.Rules = []Rule{cachedWithinPrompt(ledger, "A cached prefix is counted twice.", "", cached)}
 
-	e.firstTokenHistogram("time_to_first_token_seconds")
+	e.firstTokenHistogram()
 	e.signal(Running, "num_requests_running")
 	e.signal(Waiting, "num_requests_waiting")
 	e.signal(HitGauge, "kv_cache_hit_rate")

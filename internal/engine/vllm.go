@@ -78,7 +78,7 @@ func vllm() *Engine {
 
 func vllmSignals(e *Engine) {
 	e.declare(Info, "cache_config_info", true)
-	e.firstTokenHistogram("time_to_first_token_seconds")
+	e.firstTokenHistogram()
 	e.signal(Running, "num_requests_running")
 	e.signal(Waiting, "num_requests_waiting")
 	e.signal(HitGauge, "gpu_prefix_cache_hit_rate")

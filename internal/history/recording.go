@@ -127,14 +127,17 @@ func (r *Recording) advance(to, now Time) {
 // Forget makes the next scrape a baseline, as it must be when the target's name has passed to another server.
 func (w *Writer) Forget() { w.tracker.last.At = 0 }
 
-// Leave notes that the target is no longer watched.
-func (w *Writer) Leave() error {
+// Leave notes that the target is no longer watched. If the recording goes on, its readers must come upon that as news.
+func (w *Writer) Leave(recordingGoesOn bool) error {
 	r := w.recording
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if !w.tracker.began {
 		return nil
 	}
-	at := max(w.tracker.last.Tried, r.settled+1)
+	at := w.tracker.last.Tried
+	if recordingGoesOn {
+		at = max(at, r.settled+1)
+	}
 	return r.Keep(w.target.Name, Entry{Events: []Event{{Target: w.target.Name, At: at, Kind: Leave}}})
 }

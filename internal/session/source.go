@@ -88,7 +88,7 @@ func (o Opener) Open(ctx context.Context, args []string) (_ *Source, err error) 
 	for _, warning := range catalog.Warnings {
 		o.Console.Note(warning)
 	}
-	if catalog.Span.To == 0 && !(o.Follow && catalog.Live) {
+	if catalog.Span.To == 0 && (!o.Follow || !catalog.Live) {
 		return nil, errors.New("the recording holds no scrapes")
 	}
 	if s.Span, err = when.Range(o.Config.From, o.Config.To, catalog.Span, time.Now()); err != nil {

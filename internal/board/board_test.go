@@ -1,0 +1,51 @@
+package board
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"tierstat/internal/history"
+	kit "tierstat/internal/testkit"
+)
+
+// counting counts the points that are read of a source.
+type counting struct {
+	history.Source
+	points int
+}
+
+func (c *counting) Read(ctx context.Context, requests []history.Request) ([][]history.Point, error) {
+	for _, r := range requests {
+		c.points += len(r.Times)
+	}
+	return c.Source.Read(ctx, requests)
+}
+
+func TestARefreshReadsOnlyWhatIsNew(t *testing.T) {
+	recording := &history.Recording{Keeper: &history.Memory{}}
+	writers, err := recording.Open(t.Context(), kit.Target("a"))
+	kit.Must(t, err)
+	write := func(second int) {
+		s := kit.Scrapes(t, kit.Source(kit.Traffic{Computed: second, Device: second * second}))[0]
+		s.At = kit.Second(second)
+		kit.Must(t, writers[0].Write(s))
+	}
+	source := &counting{Source: recording}
+	b, request := New(Options{Source: source}), Request{Columns: 100, Step: 5 * time.Second}
+	for second := range 600 {
+		write(second)
+	}
+	_, err = b.Load(t.Context(), request)
+	kit.Must(t, err)
+
+	source.points = 0
+	write(600)
+	s, err := b.Load(t.Context(), request)
+	kit.Must(t, err)
+	kit.Expect(t, s.Figures, "ok vllm/source device=68400 external=0 computed=60")
+	kit.Expect(t, *s.History[99], "ok vllm/source device=5975 external=0 computed=5")
+	if source.points > 4 {
+		t.Errorf("one new scrape cost %d points", source.points)
+	}
+}

@@ -1,0 +1,50 @@
+package tui
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"charm.land/lipgloss/v2"
+
+	"tierstat/internal/board"
+	"tierstat/internal/history"
+	kit "tierstat/internal/testkit"
+)
+
+// loaded is a dashboard on a fleet, showing a view, without a program around it.
+func loaded(tb testing.TB, targets, view int) *model {
+	memory := &history.Memory{}
+	scrapes := kit.Scrapes(tb, kit.Script(func(i int) kit.Page { return kit.Tiers(kit.Traffic{Computed: 2, Device: 5, Host: 3}.Times(i)) })...)
+	for i := range targets {
+		memory.Fill(kit.Target(fmt.Sprintf("模型-%04d", i)), scrapes)
+	}
+	m := newModel(tb.Context(), Options{Board: board.New(board.Options{Source: memory}), Interval: time.Second})
+	m.current, m.width, m.height = view, 240, 70
+	m.Update(m.load()())
+	return m
+}
+
+func TestFramesFitEveryTerminal(t *testing.T) {
+	for view := range 4 {
+		m := loaded(t, 3, view)
+		for width := 1; width < 130; width += 7 {
+			for height := 1; height < 50; height += 3 {
+				m.Update(tea.WindowSizeMsg{Width: width, Height: height})
+				if w, h := lipgloss.Size(m.frame); w > width || h > height {
+					t.Fatalf("view %d is %dx%d on a terminal of %dx%d:\n%s", view, w, h, width, height, m.frame)
+				}
+			}
+		}
+	}
+}
+
+// BenchmarkKey is the time from a key to its frame, with 1,000 rows at 240x70.
+func BenchmarkKey(b *testing.B) {
+	m := loaded(b, 1000, 1)
+	m.Update(tea.KeyPressMsg{Code: 's', Text: "s"})
+	for b.Loop() {
+		m.Update(tea.KeyPressMsg{Code: tea.KeyDown})
+	}
+}
