@@ -40,7 +40,9 @@ func (t Time) Floor(d time.Duration) Time { return t - t%max(1, Time(d.Milliseco
 
 // Real reports whether t came from a clock. Dumps without times are given
 // places in 1970, which keep their order and nothing else.
-func (t Time) Real() bool { return t > 365*24*60*60*1000 }
+func (t Time) Real() bool { return t >= firstReal }
+
+const firstReal Time = 365 * 24 * 60 * 60 * 1000
 
 // Span is the range (From, To].
 type Span struct{ From, To Time }
@@ -133,8 +135,8 @@ type Catalog struct {
 // Cover widens the catalog's span to hold scrapes from one time to another.
 func (c *Catalog) Cover(s Span) {
 	c.Span = c.Span.Join(s)
-	if s.From.Real() && (c.RealFrom == 0 || s.From < c.RealFrom) {
-		c.RealFrom = s.From
+	if from := max(s.From, firstReal); s.To.Real() && (c.RealFrom == 0 || from < c.RealFrom) {
+		c.RealFrom = from
 	}
 }
 

@@ -86,8 +86,8 @@ func (u *union) Catalog(ctx context.Context) (all Catalog, _ error) {
 		for _, m := range c.Marks {
 			all.Marks = WithMark(all.Marks, m)
 		}
-		all.Cover(c.Span)
 		all.Cover(Span{cmp.Or(c.RealFrom, c.Span.From), c.Span.To})
+		all.Span = all.Span.Join(c.Span)
 		all.Live, all.Warnings = all.Live || c.Live, append(all.Warnings, c.Warnings...)
 	}
 	slices.SortFunc(all.Targets, func(a, b Target) int { return cmp.Compare(a.Name, b.Name) })

@@ -40,7 +40,8 @@ func ParseRuns(args []string, c config.Config) []Run {
 		}
 		if source != "" && (source != "prometheus" || c.Prometheus == "") {
 			run.Sources = []string{source}
-		} else if source == "" {
+		}
+		if source != "prometheus" {
 			run.Config.Prometheus = ""
 		}
 		runs[i], paths[i] = run, strings.Split(filepath.Clean(shown), "/")

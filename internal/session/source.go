@@ -124,6 +124,9 @@ func (o Opener) openParts(ctx context.Context, s *Source, args []string) (parts 
 		source, err := o.prometheus(ctx)
 		return []history.Part{{Source: source}}, err
 	}
+	if c.Prometheus != "" {
+		o.Console.Note("reading " + endpoint.Redact(args[0]) + ", not --prometheus")
+	}
 	var urls, files []string
 	scrapeOwn := false
 	if len(args) == 0 {

@@ -54,6 +54,13 @@ func (r *reader) aiperfCSV(f file, content io.Reader, separator rune) error {
 	return r.addBenchmark(f, &e.benchmark, csvRank, placeholder(0))
 }
 
+func isHeader(row []string) bool {
+	has := func(name string) bool {
+		return slices.ContainsFunc(row, func(cell string) bool { return strings.EqualFold(strings.Trim(cell, " \"\r\n"), name) })
+	}
+	return has("Endpoint") && has("Metric")
+}
+
 func (e *csvExport) cell(column string) string {
 	if i := slices.IndexFunc(e.header, func(h string) bool { return strings.EqualFold(h, column) }); i >= 0 && i < len(e.row) {
 		return e.row[i]
@@ -70,7 +77,7 @@ func (e *csvExport) add(row []string) error {
 	if id, ok := strings.CutPrefix(first, "# benchmark_id:"); ok && strings.TrimSpace(id) != "None" {
 		e.id = strings.TrimSpace(id)
 	}
-	if strings.EqualFold(first, "Endpoint") {
+	if isHeader(row) {
 		e.header = row
 		return nil
 	}
@@ -100,6 +107,8 @@ func (e *csvExport) add(row []string) error {
 	}
 	var err error
 	switch kind := strings.ToLower(e.cell("Type")); {
+	case !slices.Contains([]string{"counter", "histogram", "gauge", "unknown"}, kind):
+		err = fmt.Errorf("the type of %s is %q, not counter, gauge or histogram; use AIPerf's own file", f.name, text.Excerpt(kind))
 	case kind == "counter":
 		err = e.setAmounts(f, placeholder(1), amounts{Total: number("total")})
 	case kind == "histogram" && e.cell("sum") != "":

@@ -217,6 +217,9 @@ func (b *benchmark) addLine(line jsonLine) error {
 			return err
 		}
 		for _, s := range samples {
+			if m := engine.MetricNamed(name); s.Value == nil && m != nil && m.Kind.Cumulative() {
+				return errors.New(name + " has no value")
+			}
 			if err := b.setAmounts(family{line.Endpoint, name, s.Labels}, line.At.time(), s.amounts); err != nil {
 				return err
 			}

@@ -13,7 +13,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -188,7 +187,17 @@ func (r *reader) archive(f file, from io.Reader, e *expansion, depth int) error 
 	}
 }
 
-var aiperfHeader = regexp.MustCompile(`(?mi)^[ \t",;]*Endpoint[ "]*([,;\t])[ "]*Type[ "]*[,;\t][ "]*Metric`)
+// aiperfSeparator finds the header of AIPerf's CSV, and returns what separates its cells, or zero.
+func aiperfSeparator(head []byte) rune {
+	for line := range bytes.Lines(head) {
+		for _, separator := range ",;\t" {
+			if bytes.ContainsRune(line, separator) && isHeader(strings.Split(string(line), string(separator))) {
+				return separator
+			}
+		}
+	}
+	return 0
+}
 
 func (r *reader) parse(f file, decoded io.Reader) error {
 	content, head, err := peek(decoded)
@@ -211,15 +220,11 @@ func (r *reader) parse(f file, decoded io.Reader) error {
 		return r.aiperfLines(f, content)
 	case object && (has(`"endpoints_configured"`) || has(`"endpoint_url"`) && has(`"series"`)):
 		return r.aiperfJSON(f, content)
-	case has(",Metric") || has(";Metric") || has("\tMetric") || has(`"Metric"`) || has(" Metric"):
-		if m := aiperfHeader.FindSubmatch(head); m != nil {
-			return r.aiperfCSV(f, content, rune(m[1][0]))
-		}
-		fallthrough
+	case has("\n" + history.TargetSeries + "{"):
+		return r.export(f, content)
+	case bytes.Contains(bytes.ToLower(head), []byte("endpoint")) && aiperfSeparator(head) != 0:
+		return r.aiperfCSV(f, content, aiperfSeparator(head))
 	default:
-		if has("\n" + history.TargetSeries + "{") {
-			return r.export(f, content)
-		}
 		return r.plainText(f, content)
 	}
 	return nil
