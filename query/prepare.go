@@ -90,6 +90,9 @@ func (p *prepared) findTargets(ctx context.Context) error {
 
 // notBefore is the earliest scrape that the range can start from.
 func (p *prepared) notBefore(t *target) history.Time {
+	if p.start < t.Until { // among its files, even if it was recorded later
+		return p.query.NotBefore
+	}
 	return max(p.start-t.Silence(), p.query.NotBefore)
 }
 

@@ -73,7 +73,9 @@ func phaseSpan(name string, marks []history.Mark) (span history.Span, err error)
 
 func (q Query) cutsAtMarks() bool { return q.CutAtMarks || q.By == figure.ByPhase || q.Phase != "" }
 
-func (p *prepared) oneStep() bool { return p.query.Step == 0 && !p.query.cutsAtMarks() }
+func (p *prepared) oneStep() bool {
+	return (p.query.Step == 0 || p.query.Step >= p.span.Length()) && !p.query.cutsAtMarks()
+}
 
 // steps yields the steps of the range in order.
 func (p *prepared) steps(yield func(step) bool) {

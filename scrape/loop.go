@@ -121,7 +121,9 @@ func (l *loop) scrape(ctx context.Context, onTick bool) {
 	if status.Failure != s.Failure {
 		changed := status
 		changed.Failure, changed.Answered = s.Failure, status.Answered || s.Failure == ""
-		l.status.Store(&changed)
+		if l.status.Store(&changed); changed.Answered {
+			l.answered.Store(true)
+		}
 		if changed.Answered || !l.spec.Tentative {
 			l.opts.Changed(changed)
 		}

@@ -48,12 +48,15 @@ type Scraper struct {
 	finder    *discover.Finder
 	client    *http.Client // shared by the targets with the default settings
 
-	tick                atomic.Int64 // the time of the latest tick
-	ticks               atomic.Int64 // and its number
-	unwritten, stopping atomic.Bool
+	tick                          atomic.Int64 // the time of the latest tick
+	ticks                         atomic.Int64 // and its number
+	unwritten, stopping, answered atomic.Bool
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
+
+	// moved holds the names that have passed to another server, until that is scraped.
+	moved map[string]bool
 
 	mu    sync.Mutex
 	loops map[string]*loop
@@ -67,7 +70,7 @@ func Start(ctx context.Context, recording *history.Recording, opts Options) (*Sc
 	if opts.Warn == nil {
 		opts.Warn = func(string) {}
 	}
-	s := &Scraper{opts: opts, recording: recording, loops: map[string]*loop{}}
+	s := &Scraper{opts: opts, recording: recording, loops: map[string]*loop{}, moved: map[string]bool{}}
 	var err error
 	if s.client, err = endpoint.NewClient(*cmp.Or(opts.HTTP, &config.DefaultHTTPClientConfig)); err != nil {
 		return nil, err
@@ -109,14 +112,15 @@ func (s *Scraper) watch(ctx context.Context, specs []endpoint.Spec) error {
 	for _, spec := range specs {
 		wanted[spec.Label()] = spec
 	}
-	moved := map[string]bool{}
 	for _, l := range s.current() {
 		spec := wanted[l.name]
 		if spec.URL == l.spec.URL && spec.Role == l.spec.Role && spec.ExternalTier == l.spec.ExternalTier {
 			delete(wanted, l.name)
 			continue
 		}
-		moved[l.name] = spec.Page() != l.spec.Page()
+		if spec.URL != "" && spec.Page() != l.spec.Page() {
+			s.moved[l.name] = true
+		}
 		l.stop()
 		<-l.stopped
 		s.mu.Lock()
@@ -147,8 +151,9 @@ func (s *Scraper) watch(ctx context.Context, specs []endpoint.Spec) error {
 	for i, l := range loops {
 		var own context.Context
 		own, l.stop = context.WithCancel(ctx)
-		if l.writer, s.loops[l.name] = writers[i], l; moved[l.name] {
+		if l.writer, s.loops[l.name] = writers[i], l; s.moved[l.name] {
 			l.writer.Forget()
+			delete(s.moved, l.name)
 		}
 		s.running.Go(func() { l.run(own) })
 	}
@@ -212,10 +217,18 @@ func (s *Scraper) Mark(ctx context.Context, name string) (history.Mark, error) {
 
 // Statuses lists the targets by name.
 func (s *Scraper) Statuses() []Status {
-	var statuses []Status
+	statuses := []Status{}
 	for _, l := range s.current() {
 		statuses = append(statuses, *l.status.Load())
 	}
 	slices.SortFunc(statuses, func(a, b Status) int { return cmp.Compare(a.Target, b.Target) })
 	return statuses
+}
+
+// Waiting lists the targets while none has ever answered. After that, it is nil.
+func (s *Scraper) Waiting() []Status {
+	if s.answered.Load() {
+		return nil
+	}
+	return s.Statuses()
 }

@@ -33,7 +33,10 @@ func (c *clock) now() history.Time {
 		c.last, c.lastAt = wall, time.Now()
 		return wall
 	}
-	held, started := c.held(), c.last != 0
+	held, started, silence := c.held(), c.last != 0, c.silence()
+	for i := range held { // a scrape just before a block would be compared with that block's
+		held[i].From -= silence
+	}
 	holder := func(t history.Time) (end history.Time, found bool) {
 		for _, s := range held {
 			if s.From <= t && t <= s.To {
@@ -52,7 +55,7 @@ func (c *clock) now() history.Time {
 	for end, taken := holder(t); taken; end, taken = holder(t) {
 		// Scrapes on the far side of an older recording must not be compared with it.
 		if t = end + 1; started && end > c.last+1000 {
-			t += c.silence()
+			t += silence
 		}
 	}
 	c.last, c.freeUntil = t, history.Forever

@@ -257,6 +257,17 @@ func TestClockJumps(t *testing.T) {
 	}
 }
 
+func TestARunThatStartsWithTheClockBehind(t *testing.T) {
+	dir := t.TempDir()
+	r := startRecorder(t, dir, kit.Start, 0)
+	r.count(0, 25, time.Minute) // three blocks, a minute apart
+	r.finish()
+	r = startRecorder(t, dir, kit.Second(120), 0)
+	r.count(26, 30, time.Second)
+	r.finish()
+	kit.Expect(t, kit.Total(t, read(t, dir)), want(30))
+}
+
 func TestAClockThatJumpsOnDeletesNothing(t *testing.T) {
 	dir := t.TempDir()
 	r := startRecorder(t, dir, kit.Start, 24*time.Hour)

@@ -35,7 +35,7 @@ type generation struct {
 	*part
 	start   history.Time
 	samples atomic.Int64
-	failed  atomic.Bool
+	failure atomic.Pointer[error]
 	refs    sync.Map // a target's name to its *targetRefs
 }
 
@@ -78,7 +78,7 @@ func syncDir(dir string) error {
 
 // takes reports whether a scrape of that time belongs in the generation. One may be a little late.
 func (g *generation) takes(t history.Time) bool {
-	return g != nil && !g.failed.Load() && g.samples.Load() < generationSamples &&
+	return g != nil && g.failure.Load() == nil && g.samples.Load() < generationSamples &&
 		t > g.start.Add(-generationLength) && t < g.start.Floor(generationLength).Add(generationLength)
 }
 

@@ -34,7 +34,7 @@ func (s *Store) Import(ctx context.Context, source history.Source) (added []stri
 			return nil, err
 		}
 		digest := digestOf(target.Name, entries)
-		if len(entries) == 0 || slices.Contains(s.manifest.Load().Imports, digest) {
+		if len(entries) == 0 || slices.Contains(s.manifest.Load().Imports, digest) && !s.expired(entries[len(entries)-1].Tried) {
 			continue
 		}
 		// Without times, only its first counts can show that a file has merely grown.
@@ -81,6 +81,11 @@ func (s *Store) Import(ctx context.Context, source history.Source) (added []stri
 	})
 }
 
+// expired reports whether retention has deleted what the store held at a time.
+func (s *Store) expired(at history.Time) bool {
+	return at.Real() && !slices.ContainsFunc(s.spans(), func(held history.Span) bool { return held.From <= at && at <= held.To })
+}
+
 func hasCounted(e history.Entry) bool {
 	for i, series := range e.Series() {
 		if series.Metric.Kind.Cumulative() && e.Values[i] > 0 {
@@ -113,33 +118,31 @@ func digestOf(name string, entries []history.Entry) string {
 
 // fitIn settles what becomes of a target whose name the store already has. It may rewrite the entries.
 func (s *Store) fitIn(ctx context.Context, target history.Target, entries []history.Entry) (history.Target, error) {
-	m := s.manifest.Load()
-	i, taken := m.find(target.Name)
-	if !taken {
-		return target, nil
-	}
-	known, first, last := m.Targets[i], entries[0].Tried, entries[len(entries)-1].Tried
-	held, err := s.Read(ctx, []history.Request{{Target: target.Name, Times: []history.Time{first - 1, last, history.Forever}}})
-	if err != nil {
-		return target, err
-	}
-	before, during, latest := held[0][0], held[0][1], held[0][2]
-	if first.Real() && (during.Tried >= first || before.Tried.Real() && latest.Tried > last && known.Interval == 0) {
-		return target, fmt.Errorf("the store already holds %s at the time of these files, and the same traffic must not count twice: "+
-			"import into another --store, or name the files with NAME=PATH", target.Name)
-	}
-	if first.Real() && known.Origin == history.Dumps && target.Origin == history.Dumps && sameModel(before.Page, entries[0].Page) && before.Tried.Real() {
-		// Later dumps of the same server carry on from the earlier ones.
-		tracker := history.NewTracker(known, before)
-		for i, e := range entries {
-			entries[i], tracker = tracker.Next(history.Scrape{At: e.Tried, Page: e.Page, Failure: e.Failure})
+	m, name := s.manifest.Load(), target.Name
+	first, last := entries[0].Tried, entries[len(entries)-1].Tried
+	for n := 2; ; n++ {
+		i, taken := m.find(target.Name)
+		if !taken {
+			break
 		}
-		return target, nil
-	}
-	name := target.Name
-	for n := 2; taken; n++ {
+		held, err := s.Read(ctx, []history.Request{{Target: target.Name, Times: []history.Time{first - 1, last, history.Forever}}})
+		if err != nil {
+			return target, err
+		}
+		known, before, during, latest := m.Targets[i], held[0][0], held[0][1], held[0][2]
+		if first.Real() && (during.Tried >= first || before.Tried.Real() && latest.Tried > last && known.Interval == 0) {
+			return target, fmt.Errorf("the store already holds %s at the time of these files, and the same traffic must not count twice: "+
+				"import into another --store, or name the files with NAME=PATH", target.Name)
+		}
+		if first.Real() && known.Origin == history.Dumps && target.Origin == history.Dumps && sameModel(before.Page, entries[0].Page) && before.Tried.Real() {
+			// Later dumps of the same server carry on from the earlier ones.
+			tracker := history.NewTracker(known, before)
+			for i, e := range entries {
+				entries[i], tracker = tracker.Next(history.Scrape{At: e.Tried, Page: e.Page, Failure: e.Failure})
+			}
+			break
+		}
 		target.Name = fmt.Sprintf("%s-%d", name, n)
-		_, taken = m.find(target.Name)
 	}
 	for _, e := range entries {
 		for i := range e.Events {

@@ -18,11 +18,11 @@ import (
 // protocol names the calls of this release. A change to one that an older release would misread needs a new name.
 const protocol = "Tierstat1"
 
-// Marker scrapes every target and sets a mark at that moment.
-type Marker func(ctx context.Context, name string) (history.Mark, error)
+// marker scrapes every target and sets a mark at that moment.
+type marker = func(ctx context.Context, name string) (history.Mark, error)
 
 // Serve lets other processes of this user read the recording, and mark it, until the store is closed.
-func (s *Store) Serve(recording *history.Recording, mark Marker) error {
+func (s *Store) Serve(recording *history.Recording, mark marker) error {
 	listener, folder, err := listen(s.dir)
 	if err != nil {
 		return fmt.Errorf("cannot open the store's socket: %w", err)
@@ -82,7 +82,7 @@ func listen(dir string) (listener net.Listener, folder string, err error) {
 type service struct {
 	ctx       context.Context // ends when the store closes
 	recording *history.Recording
-	mark      Marker
+	mark      marker
 }
 
 type attemptsCall = struct {

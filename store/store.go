@@ -144,7 +144,7 @@ func (s *Store) Keep(target string, e history.Entry) error {
 	err := s.live.commit(target, e)
 	if err != nil {
 		// What follows a failed write in a log cannot be read back, so nothing may follow.
-		s.live.failed.Store(true)
+		s.live.failure.Store(new(err))
 	}
 	return explainWrite(s.dir, err)
 }
@@ -160,8 +160,8 @@ func (s *Store) rotate(at history.Time) error {
 		return s.unwritable
 	}
 	if s.live != nil {
-		if s.live.failed.Load() {
-			s.retryAt, s.unwritable = time.Now().Add(time.Second), explainWrite(s.dir, syscall.ENOSPC)
+		if failure := s.live.failure.Load(); failure != nil {
+			s.retryAt, s.unwritable = time.Now().Add(time.Second), explainWrite(s.dir, *failure)
 		}
 		_ = s.live.wal.Sync() // sealing follows at once
 	}
@@ -199,7 +199,7 @@ func (s *Store) syncLoop(ctx context.Context) {
 		s.writing.RUnlock()
 		if live != nil {
 			if err := live.wal.Sync(); err != nil && !errors.Is(err, os.ErrClosed) {
-				live.failed.Store(true)
+				live.failure.Store(&err)
 				s.opts.Warn("cannot sync the store: " + explainWrite(s.dir, err).Error())
 			}
 		}

@@ -110,7 +110,7 @@ func (r *relay) warn(warning string) {
 }
 
 func (a *app) showLive(ctx context.Context, c config.Config, live *session.Live, warnings *relay, opts tui.Options) error {
-	b := board.New(board.Options{Source: live, Ledger: c.Ledger, Statuses: live.Scraper.Statuses, Mark: func(ctx context.Context, m history.Mark) error {
+	b := board.New(board.Options{Source: live, Ledger: c.Ledger, Waiting: live.Scraper.Waiting, Mark: func(ctx context.Context, m history.Mark) error {
 		if m.At != 0 {
 			return live.AddMark(m)
 		}

@@ -21,9 +21,9 @@ type Options struct {
 	// Span, if it has ends, narrows the source.
 	Span   history.Span
 	Ledger string
-	// Mark is nil where the source cannot keep marks; Statuses, where this process does not scrape.
-	Mark     func(context.Context, history.Mark) error
-	Statuses func() []scrape.Status
+	// Mark is nil where the source cannot keep marks; Waiting, where this process does not scrape.
+	Mark    func(context.Context, history.Mark) error
+	Waiting func() []scrape.Status
 	// ExportDir is where CSV files go.
 	ExportDir string
 }
@@ -156,10 +156,8 @@ func (b *Board) frame(c history.Catalog, r Request) *Screen {
 	if len(c.Warnings) > 0 && s.Notice.Text == "" {
 		s.Notice = Notice{Text: c.Warnings[len(c.Warnings)-1]}
 	}
-	if b.opts.Statuses != nil {
-		if statuses := b.opts.Statuses(); !slices.ContainsFunc(statuses, func(s scrape.Status) bool { return s.Answered }) {
-			s.Waiting = append([]scrape.Status{}, statuses...)
-		}
+	if b.opts.Waiting != nil {
+		s.Waiting = b.opts.Waiting()
 	}
 	return s
 }
@@ -212,7 +210,7 @@ func (b *Board) loadPast(ctx context.Context, source *history.Frozen, q query.Qu
 		}
 	}
 	q.Span, q.By, q.Load, q.Audit = history.Span{}, figure.ByFleet, s.Latency, unaudited
-	columns, err := b.history.rows(ctx, source, q, s.Axis)
+	columns, err := b.history.rows(ctx, source, q, s.Held, s.Axis)
 	if s.History = byGroup(columns)[figure.Group{}]; s.History == nil {
 		s.History = make([]*figure.Row, s.Columns)
 	}
@@ -236,7 +234,7 @@ func (b *Board) loadGroups(ctx context.Context, source *history.Frozen, q query.
 			axis = newAxis(min(axis.End, s.Held.To), stepFor(axis.Span().Length()/time.Duration(columns)), columns)
 		}
 		q.Span, q.Load, q.Audit = history.Span{}, false, unaudited
-		columns, err := b.trends.rows(ctx, source, q, axis)
+		columns, err := b.trends.rows(ctx, source, q, s.Held, axis)
 		if err != nil {
 			return err
 		}

@@ -67,16 +67,15 @@ type timeline struct {
 }
 
 // rows returns the rows of each column, and queries only the columns that it has not seen whole.
-func (t *timeline) rows(ctx context.Context, source *history.Frozen, q query.Query, axis Axis) ([][]figure.Row, error) {
+func (t *timeline) rows(ctx context.Context, source history.Source, q query.Query, held history.Span, axis Axis) ([][]figure.Row, error) {
 	if q.Step = axis.Step; q != t.query || t.columns == nil {
 		t.query, t.columns = q, map[history.Time][]figure.Row{}
 	}
-	held := source.Snapshot
 	var missing history.Span
 	for i := range axis.Columns {
 		end := axis.EndOf(i)
-		if start := end.Add(-axis.Step); t.columns[end] == nil && end >= held.RealFrom && start < held.Span.To {
-			missing = missing.Join(history.Span{From: start, To: min(end, held.Span.To)})
+		if start := end.Add(-axis.Step); t.columns[end] == nil && end > held.From && start < held.To {
+			missing = missing.Join(history.Span{From: start, To: min(end, held.To)})
 		}
 	}
 	fresh := map[history.Time][]figure.Row{}

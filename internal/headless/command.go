@@ -44,14 +44,16 @@ func runCommand(child *exec.Cmd, store string) (status int, err error) {
 	}
 	exited := make(chan error, 1)
 	go func() { exited <- child.Wait() }()
-	for heard := false; ; heard = true {
+	for heard := false; ; {
 		select {
 		case s := <-signals:
 			// The terminal sends its keys' signals to the command too, and twice would mean "stop at once".
 			// One sent with kill looks the same, so a second is always passed on.
-			if fromKeys := s == syscall.SIGINT || s == syscall.SIGQUIT; heard || !fromKeys || !inForeground() {
+			fromKeys := s == syscall.SIGINT || s == syscall.SIGQUIT
+			if heard || !fromKeys || !inForeground() {
 				_ = child.Process.Signal(s) // it may have just exited
 			}
+			heard = heard || fromKeys
 		case err := <-exited:
 			if child.ProcessState == nil {
 				return 0, err

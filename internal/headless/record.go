@@ -71,8 +71,7 @@ func Record(ctx context.Context, c config.Config, console *session.Console, comm
 	console.Note("recording to " + r.Dir)
 
 	deadline := time.Now().Add(c.Duration)
-	// Traffic since an earlier run's last scrape belongs to the store, but not to this run.
-	if r.from = r.Began; r.Resumed || child != nil {
+	if r.from = r.Began; child != nil {
 		r.from = max(r.from, r.Scraper.AwaitFirst(ctx))
 	}
 	snapshots.start(steady, r)
@@ -143,7 +142,7 @@ func (r *run) status(ctx context.Context, elapsed time.Duration) string {
 		progress = fmt.Sprintf("[%s%s] %s of %s", strings.Repeat("#", done), strings.Repeat("-", barWidth-done), progress, text.Duration(whole))
 	}
 	from := max(r.from, r.Now().Add(-max(time.Minute, 4*r.config.Interval)))
-	row, err := query.Total(ctx, r, query.Query{Span: history.Span{From: from}, Ledger: r.config.Ledger, Audit: &figure.Audit{}})
+	row, err := query.Total(ctx, r, query.Query{Span: history.Span{From: from}, NotBefore: r.Began, Ledger: r.config.Ledger, Audit: &figure.Audit{}})
 	if err != nil {
 		return progress
 	}
@@ -152,6 +151,7 @@ func (r *run) status(ctx context.Context, elapsed time.Duration) string {
 
 // summarize prints this run's breakdown, and reports whether it meets the expectations.
 func (r *run) summarize(ctx context.Context, span history.Span) (expected bool, err error) {
+	// Traffic since an earlier run's last scrape belongs to the store, but not to this run.
 	q := query.Query{Span: span, NotBefore: r.Began, By: r.config.By, Ledger: r.config.Ledger}
 	rows, err := query.Rows(ctx, r, q)
 	if err != nil {

@@ -74,6 +74,12 @@ func (t Tracker) Next(s Scrape) (Entry, Tracker) {
 	return Entry{t.last, events}, t
 }
 
+// For returns the tracker with the target's latest settings.
+func (t Tracker) For(target Target) Tracker {
+	t.target = target
+	return t
+}
+
 // Skip returns the tracker as it would be after uneventful scrapes, of which s is the last.
 func (t Tracker) Skip(s Scrape) Tracker {
 	t.last.At, t.last.Tried, t.last.Page, t.last.DownSince = s.At, s.At, s.Page, 0

@@ -74,6 +74,7 @@ func (u *union) innerName(p Part, name string) string {
 }
 
 func (u *union) Catalog(ctx context.Context) (all Catalog, _ error) {
+	settled := Forever // a live part may still add anything after its own end
 	for _, p := range u.parts {
 		c, err := p.Catalog(ctx)
 		if err != nil {
@@ -89,7 +90,11 @@ func (u *union) Catalog(ctx context.Context) (all Catalog, _ error) {
 		all.Cover(Span{cmp.Or(c.RealFrom, c.Span.From), c.Span.To})
 		all.Span = all.Span.Join(c.Span)
 		all.Live, all.Warnings = all.Live || c.Live, append(all.Warnings, c.Warnings...)
+		if c.Live && c.Span.To != 0 {
+			settled = min(settled, c.Span.To)
+		}
 	}
+	all.Span.To = min(all.Span.To, settled)
 	slices.SortFunc(all.Targets, func(a, b Target) int { return cmp.Compare(a.Name, b.Name) })
 	return all, nil
 }

@@ -117,7 +117,7 @@ func scraperOf(m model.Metric) string {
 	return strings.Join(pairs, ",")
 }
 
-// oneScraper keeps the series of one scraper, and of the same one for as long as it has any.
+// oneScraper keeps the series of one scraper: the first by name that has any.
 func (s *Source) oneScraper(t *target, matrix model.Matrix) model.Matrix {
 	spans := map[string]history.Span{}
 	for _, series := range matrix {
@@ -126,19 +126,20 @@ func (s *Source) oneScraper(t *target, matrix model.Matrix) model.Matrix {
 			spans[scraperOf(series.Metric)] = spans[scraperOf(series.Metric)].Join(span)
 		}
 	}
-	if _, present := spans[t.scraper]; !present && len(spans) > 0 {
-		t.scraper = slices.Min(slices.Collect(maps.Keys(spans)))
+	if len(spans) == 0 { // there are only failures
+		return matrix
 	}
-	own := spans[t.scraper]
+	chosen := slices.Min(slices.Collect(maps.Keys(spans)))
+	own := spans[chosen]
 	return slices.DeleteFunc(matrix, func(series *model.SampleStream) bool {
 		// One that only follows or precedes it is the same server under a new address.
 		scraper := scraperOf(series.Metric)
 		other, hasPages := spans[scraper]
-		rival := scraper != t.scraper && hasPages && other.From <= own.To && own.From <= other.To
+		rival := scraper != chosen && hasPages && other.From <= own.To && own.From <= other.To
 		if rival {
-			s.warn(fmt.Sprintf("%s is scraped more than once, so only {%s} is used; narrow with --match, or pick a --target-label that is unique", t.Name, t.scraper))
+			s.warn(fmt.Sprintf("%s is scraped more than once, so only {%s} is used; narrow with --match, or pick a --target-label that is unique", t.Name, chosen))
 		}
-		return rival || scraper != t.scraper && !hasPages
+		return rival || scraper != chosen && !hasPages
 	})
 }
 

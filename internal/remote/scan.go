@@ -67,7 +67,7 @@ func (s *Source) scan(ctx context.Context, until history.Time) error {
 				busy = append(busy, name)
 			}
 		}
-		if err := s.track(ctx, busy, piece, piece.To == until); err != nil {
+		if err := s.track(ctx, busy, piece, piece.To == until && !s.opts.Follow); err != nil {
 			return err
 		}
 		s.scanned = piece.To
@@ -182,8 +182,12 @@ func (t *target) goodAt(tally history.Point, at history.Time) float64 {
 // learnInterval takes the median time between scrapes.
 func (t *target) learnInterval(scrapes []history.Scrape) {
 	var pauses []time.Duration
-	for i := 1; i < len(scrapes); i++ {
-		pauses = append(pauses, scrapes[i].At.Sub(scrapes[i-1].At))
+	previous := t.span.To
+	for _, s := range scrapes {
+		if previous != 0 && s.At > previous {
+			pauses = append(pauses, s.At.Sub(previous))
+		}
+		previous = max(previous, s.At)
 	}
 	slices.Sort(pauses)
 	if t.Interval = unknownInterval; len(pauses) > 0 {
@@ -192,7 +196,5 @@ func (t *target) learnInterval(scrapes []history.Scrape) {
 	if t.Interval > 2*time.Second {
 		t.Interval = t.Interval.Round(time.Second)
 	}
-	if len(t.tallies) == 0 {
-		t.tracker = history.NewTracker(t.Target, history.Point{})
-	}
+	t.tracker = t.tracker.For(t.Target)
 }

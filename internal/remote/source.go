@@ -53,7 +53,6 @@ type Source struct {
 
 type target struct {
 	history.Target
-	scraper string
 	tracker history.Tracker
 	// span runs from the first scrape to the last. The last page is kept to judge the next.
 	span     history.Span

@@ -127,14 +127,13 @@ func (l *Live) Close() (err error) {
 // Unanswered says what was tried, if no target has ever answered.
 func (l *Live) Unanswered() error {
 	const mostShown = 10
+	waiting := l.Scraper.Waiting()
+	if waiting == nil {
+		return nil
+	}
 	var lines []string
-	for _, s := range l.Scraper.Statuses() {
-		if s.Answered {
-			return nil
-		}
-		if len(lines) < mostShown {
-			lines = append(lines, fmt.Sprintf("  %s: %s", s.URL, s.Failure))
-		}
+	for _, s := range waiting[:min(len(waiting), mostShown)] {
+		lines = append(lines, fmt.Sprintf("  %s: %s", s.URL, s.Failure))
 	}
 	if lines == nil {
 		return errors.New("no target was found")
