@@ -83,6 +83,8 @@ var overLimit = regexp.MustCompile(`(?i)too many|exceed|more than|maximum|limit|
 var errOverLimit = errors.New("the query is over the server's limits")
 
 func (p patient) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
+	// Thanos may otherwise answer a long step from downsampled data, in which no reset shows. The others ignore this.
+	request.URL.RawQuery = strings.TrimPrefix(request.URL.RawQuery+"&max_source_resolution=0s", "&")
 	for try := 1; ; try++ {
 		response, body, err := p.Client.Do(ctx, request)
 		if err != nil {

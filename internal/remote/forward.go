@@ -1,22 +1,18 @@
 package remote
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"net/http"
 	"sync"
 	"time"
 
-	"github.com/golang/snappy"
-	remoteapi "github.com/prometheus/client_golang/exp/api/remote"
-	"github.com/prometheus/common/config"
+	"github.com/prometheus/client_golang/exp/api/remote"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/prompb"
-	"github.com/prometheus/prometheus/storage/remote"
 
 	"tierstat/internal/endpoint"
 	"tierstat/internal/history"
@@ -34,9 +30,9 @@ const (
 
 // Forwarder sends scrapes to a remote-write receiver, in order, without ever holding up the recording.
 type Forwarder struct {
-	client *remote.Client
-	where  string
-	warn   func(string)
+	api   *remote.API
+	where string
+	warn  func(string)
 
 	mu      sync.Mutex
 	queue   []queued
@@ -46,7 +42,6 @@ type Forwarder struct {
 	// These belong to the sending goroutine.
 	labels     map[string]*targetLabels
 	lastStatus int
-	wait       time.Duration
 	trouble    string
 
 	closing, closed chan struct{}
@@ -66,42 +61,38 @@ type targetLabels struct {
 	series [][]prompb.Label
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 // NewForwarder starts sending. Warn is told when the receiver fails, and when it is back.
 func NewForwarder(server Server, warn func(string)) (*Forwarder, error) {
-	address, httpClient, err := server.client()
+	address, client, err := server.client()
 	if err != nil {
 		return nil, err
 	}
 	if address.Path == "/" {
 		address.Path = "/api/v1/write"
 	}
-	client, err := remote.NewWriteClient("tierstat", &remote.ClientConfig{
-		URL: &config.URL{URL: address.URL}, Timeout: model.Duration(sendTimeout), RetryOnRateLimit: true, WriteProtoMsg: remoteapi.WriteV1MessageType,
-	})
-	if err != nil {
-		return nil, err
-	}
 	f := &Forwarder{
-		client: client.(*remote.Client), where: endpoint.Redact(address.String()), warn: warn,
+		where: endpoint.Redact(address.String()), warn: warn,
 		labels: map[string]*targetLabels{}, closing: make(chan struct{}), closed: make(chan struct{}),
 	}
-	// The library keeps the status and Retry-After to itself, and quotes the body in its errors.
-	f.client.Client = &http.Client{Transport: roundTripper(func(r *http.Request) (*http.Response, error) {
-		response, err := httpClient.Transport.RoundTrip(r)
+	// The library keeps the status to itself, and quotes the body in its errors.
+	watched := &http.Client{Timeout: sendTimeout, Transport: promhttp.RoundTripperFunc(func(r *http.Request) (*http.Response, error) {
+		f.lastStatus = 0
+		response, err := client.Transport.RoundTrip(r)
 		if err == nil {
-			f.lastStatus, f.wait = response.StatusCode, retryAfter(response.Header)
+			f.lastStatus = response.StatusCode
 		}
 		return response, err
 	})}
+	f.api, err = remote.NewAPI(address.String(), remote.WithAPIPath(""), remote.WithAPIHTTPClient(watched),
+		remote.WithAPIBackoff(remote.BackoffConfig{Min: firstBackoff, Max: 4 * time.Second}))
+	if err != nil {
+		return nil, err
+	}
 	var ctx context.Context
 	ctx, f.abandon = context.WithCancel(context.Background())
 	go func() {
 		defer close(f.closed)
-		defer httpClient.CloseIdleConnections()
+		defer client.CloseIdleConnections()
 		f.run(ctx)
 	}()
 	return f, nil
@@ -172,23 +163,13 @@ func (f *Forwarder) run(ctx context.Context) {
 	}
 }
 
-// send retries on a network error, a 5xx or a 429, as the protocol asks, and on nothing else.
+// send returns once the batch is delivered or refused. The library retries a network error, a 5xx and a 429.
 func (f *Forwarder) send(ctx context.Context, batch []queued) (delivered bool) {
-	body, err := f.encode(batch)
-	for attempt := 0; body != nil; attempt++ {
-		f.lastStatus, f.wait = 0, 0
-		if _, err = f.client.Store(ctx, body, attempt); ctx.Err() != nil {
-			return err == nil
-		}
-		if _, recoverable := errors.AsType[remote.RecoverableError](err); !recoverable {
-			break
-		}
-		f.report(err, "scrapes are queued and sent again")
-		if sleep(ctx, min(maxBackoff, cmp.Or(f.wait, firstBackoff<<min(attempt, 4)))) != nil {
-			return false
-		}
+	_, err := f.api.Write(ctx, remote.WriteV1MessageType, f.request(batch),
+		remote.WithWriteRetryCallback(func(err error) { f.report(err, "scrapes are queued and sent again") }))
+	if ctx.Err() == nil {
+		f.report(err, "those scrapes are not sent again")
 	}
-	f.report(err, "those scrapes are not sent again")
 	return err == nil
 }
 
@@ -197,7 +178,7 @@ func (f *Forwarder) report(err error, consequence string) {
 	switch {
 	case err == nil:
 	case f.lastStatus == http.StatusNotFound:
-		trouble = endpoint.Status(f.lastStatus) + "; Prometheus needs --web.enable-remote-write-receiver"
+		trouble = endpoint.Status(f.lastStatus) + "; Prometheus needs --web.enable-remote-write-receiver, Mimir the path /api/v1/push, and Thanos /api/v1/receive"
 	case f.lastStatus == http.StatusUnauthorized || f.lastStatus == http.StatusForbidden:
 		trouble = fmt.Sprintf("HTTP %d; set TIERSTAT_REMOTE_WRITE_TOKEN", f.lastStatus)
 	case f.lastStatus != 0:
@@ -213,8 +194,8 @@ func (f *Forwarder) report(err error, consequence string) {
 	f.trouble = trouble
 }
 
-func (f *Forwarder) encode(batch []queued) ([]byte, error) {
-	var request prompb.WriteRequest
+func (f *Forwarder) request(batch []queued) *prompb.WriteRequest {
+	request := &prompb.WriteRequest{}
 	for _, q := range batch {
 		add := func(ls []prompb.Label, value float64) {
 			request.Timeseries = append(request.Timeseries, prompb.TimeSeries{Labels: ls, Samples: []prompb.Sample{{Value: value, Timestamp: int64(q.at)}}})
@@ -226,11 +207,7 @@ func (f *Forwarder) encode(batch []queued) ([]byte, error) {
 		}
 		add(wireLabels(labels.FromStrings(model.MetricNameLabel, upSeries), q.target), q.up)
 	}
-	plain, err := request.Marshal()
-	if err != nil {
-		return nil, err
-	}
-	return snappy.Encode(nil, plain), nil
+	return request
 }
 
 func (f *Forwarder) labelsOf(q queued) [][]prompb.Label {

@@ -211,18 +211,18 @@ func TestPromtoolAcceptsAnExport(t *testing.T) {
 	}
 }
 
-// scripted answers with each of the replies in turn, then with the last, and keeps the requests' headers.
+// scripted answers with each of the replies in turn, then with the last, and keeps the requests.
 type scripted struct {
-	mu      sync.Mutex
-	replies []string // a status, then the body
-	headers []http.Header
+	mu       sync.Mutex
+	replies  []string // a status, then the body
+	requests []*http.Request
 }
 
 func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	reply := s.replies[min(len(s.headers), len(s.replies)-1)]
-	s.headers = append(s.headers, r.Header)
+	reply := s.replies[min(len(s.requests), len(s.replies)-1)]
+	s.requests = append(s.requests, r)
 	status, _ := strconv.Atoi(reply[:3])
 	w.WriteHeader(status)
 	_, _ = io.WriteString(w, reply[3:])
@@ -252,8 +252,9 @@ func TestQueriesFollowTheProtocol(t *testing.T) {
 				catalog, err := source.Catalog(t.Context())
 				got = fmt.Sprint(catalog.Warnings, err)
 			}
-			if !strings.Contains(got, want) || server.headers[0].Get("X-Scope-OrgID") != "team-a" {
-				t.Errorf("got %s after headers %v", got, server.headers[0])
+			first := server.requests[0]
+			if !strings.Contains(got, want) || first.Header.Get("X-Scope-OrgID") != "team-a" || first.URL.Query().Get("max_source_resolution") != "0s" {
+				t.Errorf("got %s after %s with headers %v", got, first.URL, first.Header)
 			}
 		})
 	}
@@ -275,8 +276,8 @@ func TestForwardingFollowsTheProtocol(t *testing.T) {
 			kit.Must(t, err)
 			f.Add(kit.Target("a"), history.Entry{Point: history.Point{Tried: kit.Start, Page: kit.Scrapes(t, kit.Tiers(kit.Traffic{}))[0].Page}})
 			f.Close()
-			if len(server.headers) != c.requests || !regexp.MustCompile(c.warnings).MatchString(warnings) {
-				t.Errorf("%d requests, with warnings %q", len(server.headers), warnings)
+			if len(server.requests) != c.requests || !regexp.MustCompile(c.warnings).MatchString(warnings) {
+				t.Errorf("%d requests, with warnings %q", len(server.requests), warnings)
 			}
 		})
 	}
