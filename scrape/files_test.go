@@ -101,7 +101,7 @@ func TestOneDumpAsPeopleSaveIt(t *testing.T) {
 	kit.Must(t, err)
 	cases := map[string]filesCase{}
 	for name, content := range map[string]kit.Page{
-		"clean": clean, "CRLF": clean.Replace("\n", "\r\n"), "BOM": "\uFEFF" + page(7), "UTF-16": kit.Page(utf16), "gzip": gzipped(clean),
+		"clean": clean, "CRLF": clean.Replace("\n", "\r\n"), "CR": clean.Replace("\n", "\r"), "BOM": "\uFEFF" + page(7), "UTF-16": kit.Page(utf16), "gzip": gzipped(clean),
 		"indented": "\t " + clean.Replace("\n", "\n    "), "no last newline": clean[:len(clean)-1], "grepped": page(7).Without("prompt").Without("num_"),
 		"grep -n": "7:" + page(7).Without("num_").Replace("\nv", "\n12:v"), "grep --color": clean.Replace("hits", "\x1b[01;31m\x1b[Khits\x1b[m\x1b[K"),
 		"pasted":      "$ curl -i :8000/metrics\nHTTP/1.1 200 OK\ncontent-length: 512\n\n" + clean + "$ \n",
@@ -123,6 +123,7 @@ func TestOrderAndTargetsOfDumps(t *testing.T) {
 	slices.Sort(bySeries)
 	checkFiles(t, map[string]filesCase{
 		"by counters":       {folder{"after.txt": page(15), "before.txt": page(10)}, "run: " + want(5), "smallest first"},
+		"one cut short":     {folder{"a": page(20), "b": page(21).Without("hits").Without("prompt").Without("num_"), "c": page(22)}, "run: " + want(2, "gap"), "failed scrape"},
 		"by running number": {folder{"m9": page(10), "m10": page(20), "m11": page(3)}, "m: " + want(13, "restarts=1"), "numbers in their names"},
 		"by time of day":    {folder{"m_10-00-50": page(10), "m_10-01-05": page(20)}, "run: " + want(10), ""},
 		"by process": {
@@ -143,14 +144,16 @@ func TestOrderAndTargetsOfDumps(t *testing.T) {
 		"an error among good": {folder{"m1": page(1), "m2": badGateway, "m3": page(4), "README": "notes\n"}, "m: " + want(3), ""},
 		"an archive":          {folder{"r.tgz": gzipped(folder{"../p_1772445600.gz": gzipped(page(1)), "p_1772445601": page(4), "._p_1772445601": "x"}.tarred())}, "p: " + want(3, "in 1s"), ""},
 
-		"a loop":             {folder{"loop": page(10) + page(20) + page(2)}, "loop: " + want(12, "restarts=1"), ""},
-		"a loop with dates":  {folder{"loop": t0 + page(10) + t1 + badGateway + t2 + page(14)}, "loop: " + want(4, "gap in 20s"), "1 line"},
-		"dates after pages":  {folder{"loop": page(10) + t0 + page(14) + t2}, "loop: " + want(4, "in 20s"), ""},
-		"a change of zone":   {folder{"loop": "Sun Nov  1 01:59:00 PDT 2026\n" + page(1) + "Sun Nov  1 01:01:00 PST 2026\n" + page(3)}, "loop: " + want(2, "in 2m0s"), ""},
-		"one pod header":     {folder{"loop": "# Pod: p\n" + t0 + page(10) + t1 + page(14)}, "p: " + want(4, "in 10s"), ""},
-		"a loop of two":      {folder{"l": t0 + page(10) + page(3) + t1 + page(11) + page(5)}, "l-1: " + want(1, "in 10s") + "\nl-2: " + want(2, "in 10s"), "2 servers"},
-		"a loop stopped":     {folder{"loop": page(100) + page(200) + page(300)[:len(page(300).Without("hits").Without("prompt").Without("num_"))-2]}, "loop: " + want(100, "gap"), "failed scrape"},
-		"a log beside dumps": {folder{"before": page(1), "after": page(2), "server.log": batch(0, "", 64, 0, "")}, "run: " + want(1), "skipping the log"},
+		"a loop":                     {folder{"loop": page(10) + page(20) + page(2)}, "loop: " + want(12, "restarts=1"), ""},
+		"a loop with dates":          {folder{"loop": t0 + page(10) + t1 + badGateway + t2 + page(14)}, "loop: " + want(4, "gap in 20s"), "1 line"},
+		"an error without a newline": {folder{"loop": t0 + page(10) + t1 + `{"detail":"Not Found"}` + t2 + page(14)}, "loop: " + want(4, "gap in 20s"), "1 line"},
+		"the same, before a page":    {folder{"loop": page(10) + `{"detail":"Not Found"}` + "# HELP a b\n" + page(14)}, "loop: " + want(4), "1 line"},
+		"dates after pages":          {folder{"loop": page(10) + t0 + page(14) + t2}, "loop: " + want(4, "in 20s"), ""},
+		"a change of zone":           {folder{"loop": "Sun Nov  1 01:59:00 PDT 2026\n" + page(1) + "Sun Nov  1 01:01:00 PST 2026\n" + page(3)}, "loop: " + want(2, "in 2m0s"), ""},
+		"one pod header":             {folder{"loop": "# Pod: p\n" + t0 + page(10) + t1 + page(14)}, "p: " + want(4, "in 10s"), ""},
+		"a loop of two":              {folder{"l": t0 + page(10) + page(3) + t1 + page(11) + page(5)}, "l-1: " + want(1, "in 10s") + "\nl-2: " + want(2, "in 10s"), "2 servers"},
+		"a loop stopped":             {folder{"loop": page(100) + page(200) + page(300)[:len(page(300).Without("hits").Without("prompt").Without("num_"))-2]}, "loop: " + want(100, "gap"), "failed scrape"},
+		"a log beside dumps":         {folder{"before": page(1), "after": page(2), "server.log": batch(0, "", 64, 0, "")}, "run: " + want(1), "skipping the log"},
 	})
 }
 
@@ -212,6 +215,7 @@ func TestAIPerf(t *testing.T) {
 	checkFiles(t, map[string]filesCase{
 		"CSV":                 {folder{"e.csv": csv}, run, ""},
 		"CSV with semicolons": {folder{"e.csv": csv.Replace(",", ";").Replace(".0000", ",0000")}, run, ""},
+		"CSV (Macintosh)":     {folder{"e.csv": csv.Replace("\r", "").Replace("\n", "\r")}, run, ""},
 		"CSV with groups":     {folder{"e.csv": csv.Replace("1200000.0000", `"1,200,000"`).Replace("300000.0000", `"300,000"`)}, run, ""},
 		"JSON":                {folder{"e.json": whole}, run + " in 3s", ""},
 		"JSON without slices": {folder{"e.json": sliceless}, run + " in 4s", ""},

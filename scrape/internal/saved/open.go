@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 
 	"tierstat/internal/history"
@@ -199,6 +200,13 @@ func aiperfSeparator(head []byte) rune {
 	return 0
 }
 
+var returnsToNewlines = runes.Map(func(c rune) rune {
+	if c == '\r' {
+		return '\n'
+	}
+	return c
+})
+
 func (r *reader) parse(f file, decoded io.Reader) error {
 	content, head, err := peek(decoded)
 	if err != nil {
@@ -216,6 +224,8 @@ func (r *reader) parse(f file, decoded io.Reader) error {
 		r.passOver(f, "a zip archive or a workbook; unzip it, or save it as CSV", false)
 	case bytes.IndexByte(head[:min(len(head), 512)], 0) >= 0:
 		r.passOver(f, "not text", false)
+	case has("\r") && !has("\n"): // as Excel's "CSV (Macintosh)" ends its lines
+		return r.parse(f, transform.NewReader(content, returnsToNewlines))
 	case object && has(`"endpoint_url"`) && has(`"timestamp_ns"`) && has(`"metrics"`):
 		return r.aiperfLines(f, content)
 	case object && (has(`"endpoints_configured"`) || has(`"endpoint_url"`) && has(`"series"`)):

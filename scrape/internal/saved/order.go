@@ -18,13 +18,13 @@ func (r *reader) orderWithoutTimes(dumps []*dump, name string) {
 	if !slices.ContainsFunc(dumps, func(d *dump) bool { return d.path != dumps[0].path }) {
 		return // one file keeps its own order
 	}
-	how := "the numbers in their names"
+	how, shared := "the numbers in their names", sharedCounts(dumps)
 	if numbers, ok := runningNumbers(dumps); ok {
 		slices.SortStableFunc(dumps, func(a, b *dump) int { return slices.Compare(numbers[a.path], numbers[b.path]) })
 	} else {
 		how = "their counters, smallest first"
 		slices.SortStableFunc(dumps, func(a, b *dump) int {
-			return cmp.Or(cmp.Compare(a.started(), b.started()), cmp.Compare(a.counted(), b.counted()))
+			return cmp.Or(cmp.Compare(a.started(), b.started()), cmp.Compare(shared[a], shared[b]), cmp.Compare(a.counted(), b.counted()))
 		})
 	}
 	var files []string
@@ -37,7 +37,7 @@ func (r *reader) orderWithoutTimes(dumps []*dump, name string) {
 	_, firstIsEarly, firstSays := withoutMoment(stem(first.path))
 	_, lastIsEarly, _ := withoutMoment(stem(last.path))
 	switch {
-	case first.started() != last.started() || !slices.IsSortedFunc(dumps, func(a, b *dump) int { return cmp.Compare(a.counted(), b.counted()) }):
+	case first.started() != last.started() || !slices.IsSortedFunc(dumps, func(a, b *dump) int { return cmp.Compare(shared[a], shared[b]) }):
 		r.Note("they come from more than one process, which is read as a restart; if they are different servers, name each with NAME=FILE")
 	case firstSays && !firstIsEarly && lastIsEarly && first.counted() != last.counted():
 		r.Note("their names suggest the opposite order; if the server restarted between them, give " + first.path + " alone")
@@ -62,6 +62,32 @@ func runningNumbers(dumps []*dump) (numbers map[string][]uint64, ok bool) {
 		paths[fmt.Sprint(own)] = d.path
 	}
 	return numbers, true
+}
+
+// sharedCounts adds up, for each dump, the counters that all of them have. One that was cut short is then no smaller for it.
+func sharedCounts(dumps []*dump) map[*dump]float64 {
+	wholeCounters := func(d *dump, visit func(key uint64, value float64)) {
+		for i, s := range d.page.Series() {
+			if s.Metric.Kind == engine.Counter && !math.IsNaN(d.page.Values[i]) && (!d.cut || i < len(d.page.Values)-1) {
+				visit(s.Key, d.page.Values[i])
+			}
+		}
+	}
+	holders, pages := map[uint64]int{}, 0
+	for _, d := range dumps {
+		if wholeCounters(d, func(key uint64, _ float64) { holders[key]++ }); d.failure == "" {
+			pages++
+		}
+	}
+	counts := map[*dump]float64{}
+	for _, d := range dumps {
+		wholeCounters(d, func(key uint64, value float64) {
+			if holders[key] == pages {
+				counts[d] += value
+			}
+		})
+	}
+	return counts
 }
 
 func (d *dump) sum(of func(*engine.Metric) bool) (total float64) {

@@ -101,6 +101,10 @@ func (s *splitter) line(line []byte, whole bool) (expo.Kind, error) {
 		if dated, err := s.date(line); dated {
 			return expo.Comment, err
 		}
+		if s.current.at != 0 && s.gathered == 0 { // an error's body often has no newline, so the next date is on its line
+			_, err := s.date(dateAtEnd(line, s.current.at))
+			return kind, err
+		}
 	case expo.Blank, expo.Own:
 	}
 	return kind, nil
@@ -137,7 +141,6 @@ func (s *splitter) comment(line []byte) error {
 
 // date starts a dump at a line that holds a time.
 func (s *splitter) date(line []byte) (dated bool, err error) {
-	const longestDate = 70
 	// A long file with no metric so far is a log, whose lines are not worth the parsing.
 	if len(line) > longestDate || len(line) < 10 || s.samples == 0 && s.dateTries > 10_000 {
 		return false, nil

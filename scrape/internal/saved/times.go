@@ -23,6 +23,20 @@ const decoration = " \t#=-*[]<>"
 
 var dateLabel = regexp.MustCompile(`(?i)^(timestamp|time|date|ts|(scrape|sample|snapshot)d?( at)?) ?[:= ] *`)
 
+const longestDate = 70
+
+var gluedDate = regexp.MustCompile(`[^\s=:](((Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? |20\d\d[-/]\d\d[-/]|1\d{9}).*)`)
+
+// dateAtEnd returns the time that follows other text on a line without a space, if it is within a day after last.
+func dateAtEnd(line []byte, last history.Time) []byte {
+	if m := gluedDate.FindSubmatch(line[max(0, len(line)-longestDate):]); m != nil {
+		if at, _ := lineTime(string(m[1])); at > last && at.Sub(last) < 24*time.Hour {
+			return m[1]
+		}
+	}
+	return nil
+}
+
 // lineTime reads a line that holds a time and, at most, a label and decoration.
 func lineTime(line string) (history.Time, bool) {
 	s := dateLabel.ReplaceAllString(strings.Trim(line, decoration), "")
