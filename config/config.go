@@ -86,6 +86,9 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 	if !flags.Changed("format") { // a file's name says more than a standing default
 		c.Format = cmp.Or(report.FormatOf(c.Output), c.Format, report.Table)
 	}
+	if flags.NArg() == 0 && flags.Changed("store") && !flags.Changed("prometheus") { // a source that is asked for beats a standing one
+		c.Prometheus = ""
+	}
 	if listed, fromVariable := v.Get("targets").(string); fromVariable {
 		c.Targets = nil
 		for arg := range strings.FieldsFuncSeq(listed, func(r rune) bool { return r == ',' || r == ' ' }) {

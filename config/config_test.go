@@ -15,7 +15,7 @@ func load(t *testing.T, file string, args ...string) (Config, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "tierstat.yaml")
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	AddFlags(flags, "config", "interval", "step", "output", "format")
+	AddFlags(flags, "config", "interval", "step", "output", "format", "store")
 	if err := errors.Join(os.WriteFile(path, []byte(file), 0o644), flags.Parse(append(args, "--config", path))); err != nil {
 		t.Fatal(err)
 	}
@@ -27,6 +27,12 @@ func TestFlagsBeatVariablesWhichBeatTheFile(t *testing.T) {
 	t.Setenv("TIERSTAT_STEP", "2m")
 	c, err := load(t, "interval: 1s\nstep: 1m\nretention: 1w\nformat: json\n", "--step", "3m", "-o", "rows.csv")
 	if err != nil || c.Interval != 2*time.Second || c.Step != 3*time.Minute || c.Retention != 7*24*time.Hour || c.Format != "csv" || c.Every != 10*time.Second {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
+func TestTheStoreFlagBeatsAStandingPrometheus(t *testing.T) {
+	if c, err := load(t, "prometheus: metrics:9090", "--store", "run"); err != nil || c.Prometheus != "" || c.Store != "run" {
 		t.Errorf("got %+v, %v", c, err)
 	}
 }
