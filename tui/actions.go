@@ -15,8 +15,13 @@ import (
 
 // What a view can ask of the dashboard.
 type (
-	narrowMsg  figure.Group
-	pageMsg    struct{ sections []report.Section }
+	narrowMsg figure.Group
+	pageMsg   struct{ sections []report.Section }
+	// explainedMsg answers the key press of that number.
+	explainedMsg struct {
+		pageMsg
+		press int
+	}
 	flashMsg   string
 	explainMsg struct {
 		group   figure.Group
@@ -38,7 +43,7 @@ type (
 )
 
 func (m *model) act(msg tea.Msg) tea.Cmd {
-	screen := m.screen
+	screen, press := m.screen, m.presses
 	switch msg := msg.(type) {
 	case narrowMsg:
 		m.narrow(figure.Group(msg))
@@ -55,7 +60,11 @@ func (m *model) act(msg tea.Msg) tea.Cmd {
 			if err != nil {
 				return flashMsg("cannot explain: " + err.Error())
 			}
-			return pageMsg{sections}
+			return explainedMsg{pageMsg{sections}, press}
+		}
+	case explainedMsg:
+		if msg.press == m.presses { // or else the user has moved on
+			return m.act(msg.pageMsg)
 		}
 	case exportMsg:
 		return func() tea.Msg {

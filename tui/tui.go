@@ -70,6 +70,7 @@ type model struct {
 	width, height int
 	views         []view
 	current       int
+	presses       int
 	pager         *pager
 	prompt        *prompt
 	flash         string
@@ -137,6 +138,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 
 func (m *model) press(k tea.KeyPressMsg) tea.Cmd {
 	m.flash = ""
+	m.presses++
 	c := m.canvas()
 	switch {
 	case m.prompt != nil:

@@ -40,6 +40,20 @@ func TestFramesFitEveryTerminal(t *testing.T) {
 	}
 }
 
+func TestALateExplanationDoesNotCoverAnotherView(t *testing.T) {
+	m := loaded(t, 3, 0)
+	explain := tea.KeyPressMsg{Code: 'e', Text: "e"}
+	if m.Update(m.press(explain)()); m.pager == nil {
+		t.Fatal("no explanation opened")
+	}
+	m.press(explain)
+	late := m.press(explain)
+	m.press(tea.KeyPressMsg{Code: '2', Text: "2"})
+	if m.Update(late()); m.pager != nil {
+		t.Error("an explanation opened over the fleet")
+	}
+}
+
 // BenchmarkKey is the time from a key to its frame, with 1,000 rows at 240x70.
 func BenchmarkKey(b *testing.B) {
 	m := loaded(b, 1000, 1)
