@@ -55,9 +55,6 @@ type Scraper struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	// moved holds the names that have passed to another server, until that is scraped.
-	moved map[string]bool
-
 	mu    sync.Mutex
 	loops map[string]*loop
 }
@@ -70,7 +67,7 @@ func Start(ctx context.Context, recording *history.Recording, opts Options) (*Sc
 	if opts.Warn == nil {
 		opts.Warn = func(string) {}
 	}
-	s := &Scraper{opts: opts, recording: recording, loops: map[string]*loop{}, moved: map[string]bool{}}
+	s := &Scraper{opts: opts, recording: recording, loops: map[string]*loop{}}
 	var err error
 	if s.client, err = endpoint.NewClient(*cmp.Or(opts.HTTP, &config.DefaultHTTPClientConfig)); err != nil {
 		return nil, err
@@ -118,9 +115,6 @@ func (s *Scraper) watch(ctx context.Context, specs []endpoint.Spec) error {
 			delete(wanted, l.name)
 			continue
 		}
-		if spec.URL != "" && spec.Page() != l.spec.Page() {
-			s.moved[l.name] = true
-		}
 		l.stop()
 		<-l.stopped
 		s.mu.Lock()
@@ -139,7 +133,8 @@ func (s *Scraper) watch(ctx context.Context, specs []endpoint.Spec) error {
 		}
 		loops = append(loops, l)
 		targets = append(targets, history.Target{
-			Name: name, Origin: history.Scraped, Role: l.spec.Role, ExternalTier: l.spec.ExternalTier, Interval: s.opts.Interval,
+			Name: name, Origin: history.Scraped, Address: l.status.Load().URL,
+			Role: l.spec.Role, ExternalTier: l.spec.ExternalTier, Interval: s.opts.Interval,
 		})
 	}
 	writers, err := s.recording.Open(ctx, targets...)
@@ -151,10 +146,7 @@ func (s *Scraper) watch(ctx context.Context, specs []endpoint.Spec) error {
 	for i, l := range loops {
 		var own context.Context
 		own, l.stop = context.WithCancel(ctx)
-		if l.writer, s.loops[l.name] = writers[i], l; s.moved[l.name] {
-			l.writer.Forget()
-			delete(s.moved, l.name)
-		}
+		l.writer, s.loops[l.name] = writers[i], l
 		s.running.Go(func() { l.run(own) })
 	}
 	return nil

@@ -246,6 +246,19 @@ func TestTargetsFileIsFollowed(t *testing.T) {
 	}
 }
 
+func TestANameThatMovesBetweenRunsStartsAfresh(t *testing.T) {
+	first, second := kit.Serve(t, page(0), page(10), page(15), page(17)), kit.Serve(t, page(9000), page(9100))
+	recording := &history.Recording{Keeper: &history.Memory{}}
+	for _, server := range []*kit.Server{first, first, second} {
+		scraper, err := scrape.Start(t.Context(), recording, scrape.Options{Targets: []endpoint.Spec{{URL: server.URL, Name: "gpu"}}, Interval: time.Hour})
+		kit.Must(t, err)
+		scraper.AwaitFirst(t.Context())
+		scraper.ScrapeNow(t.Context())
+		scraper.Stop()
+	}
+	kit.Expect(t, kit.Total(t, recording), want(117, "gap"))
+}
+
 func TestABalancedFleetIsRecognised(t *testing.T) {
 	spec := sim.Spec{Dialect: sim.SGLangRequest, DeviceBlocks: 100}
 	fleet := sim.New(1, 20, spec, spec, spec)

@@ -80,6 +80,8 @@ type Target struct {
 	Origin       Origin `json:"origin"`
 	Role         string `json:"role,omitempty"`
 	ExternalTier string `json:"external_tier,omitempty"`
+	// Address is the page that was last scraped under the name, without a password or query.
+	Address string `json:"address,omitempty"`
 	// Interval is the longest one that the target was scraped at; zero for files.
 	Interval time.Duration `json:"interval_ns,omitempty"`
 	// Until is the time of a file's last scrape.
@@ -96,12 +98,7 @@ func (t Target) Silence() Time {
 
 // Updated returns t with the settings that newer states.
 func (t Target) Updated(newer Target) Target {
-	if newer.Role == "" {
-		newer.Role = t.Role
-	}
-	if newer.ExternalTier == "" {
-		newer.ExternalTier = t.ExternalTier
-	}
+	newer.Role, newer.ExternalTier, newer.Address = cmp.Or(newer.Role, t.Role), cmp.Or(newer.ExternalTier, t.ExternalTier), cmp.Or(newer.Address, t.Address)
 	newer.Interval, newer.Until = max(newer.Interval, t.Interval), max(newer.Until, t.Until)
 	return newer
 }

@@ -39,6 +39,14 @@ type Writer struct {
 
 // Open registers targets and returns their writers, which carry on from what the keeper holds.
 func (r *Recording) Open(ctx context.Context, targets ...Target) ([]*Writer, error) {
+	known, err := r.Keeper.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	addresses := map[string]string{}
+	for _, t := range known.Targets {
+		addresses[t.Name] = t.Address
+	}
 	if err := r.Register(targets...); err != nil {
 		return nil, err
 	}
@@ -53,6 +61,9 @@ func (r *Recording) Open(ctx context.Context, targets ...Target) ([]*Writer, err
 	}
 	writers := make([]*Writer, len(targets))
 	for i, t := range targets {
+		if addresses[t.Name] != t.Address { // the name has passed to another server, whose first scrape is a baseline
+			last[i][0].At = 0
+		}
 		writers[i] = &Writer{recording: r, target: t, tracker: NewTracker(t, last[i][0])}
 	}
 	return writers, nil
@@ -123,9 +134,6 @@ func (r *Recording) advance(to, now Time) {
 		}
 	}
 }
-
-// Forget makes the next scrape a baseline, as it must be when the target's name has passed to another server.
-func (w *Writer) Forget() { w.tracker.last.At = 0 }
 
 // Leave notes that the target is no longer watched. If the recording goes on, its readers must come upon that as news.
 func (w *Writer) Leave(recordingGoesOn bool) error {

@@ -64,5 +64,8 @@ func (t Target) Labels() labels.Labels {
 func TargetOf(ls labels.Labels) Target {
 	interval, _ := model.ParseDuration(ls.Get("interval")) // none means files
 	until, _ := strconv.ParseInt(ls.Get("until_ms"), 10, 64)
-	return Target{ls.Get(TargetLabel), Origin(ls.Get("origin")), ls.Get("role"), ls.Get("external_tier"), time.Duration(interval), Time(until)}
+	return Target{
+		Name: ls.Get(TargetLabel), Origin: Origin(ls.Get("origin")), Role: ls.Get("role"), ExternalTier: ls.Get("external_tier"),
+		Interval: time.Duration(interval), Until: Time(until),
+	}
 }
