@@ -36,7 +36,10 @@ type generation struct {
 	start   history.Time
 	samples atomic.Int64
 	failure atomic.Pointer[error]
-	refs    sync.Map // a target's name to its *targetRefs
+
+	// The log takes one commit at a time anyway, and each that waited for it would hold 80 kB of the library's buffers.
+	committing sync.Mutex
+	refs map[string]*targetRefs
 }
 
 // targetRefs spare the head a look-up of each series at each scrape.
@@ -59,7 +62,7 @@ func newGeneration(storeDir string, start history.Time) (*generation, error) {
 	if err != nil {
 		return nil, errors.Join(err, p.remove())
 	}
-	return &generation{part: p, start: start}, nil
+	return &generation{part: p, start: start, refs: map[string]*targetRefs{}}, nil
 }
 
 // startOf is the time at which the generation in a folder began.
@@ -84,11 +87,13 @@ func (g *generation) takes(t history.Time) bool {
 
 // commit writes an entry in one piece.
 func (g *generation) commit(target string, e history.Entry) error {
-	cached, ok := g.refs.Load(target)
-	if !ok {
-		cached, _ = g.refs.LoadOrStore(target, &targetRefs{})
+	g.committing.Lock()
+	defer g.committing.Unlock()
+	refs := g.refs[target]
+	if refs == nil {
+		refs = &targetRefs{}
+		g.refs[target] = refs
 	}
-	refs := cached.(*targetRefs)
 	app := g.head.Appender(context.Background())
 	var err error
 	add := func(ref *storage.SeriesRef, series func() labels.Labels, t history.Time, value float64) {
