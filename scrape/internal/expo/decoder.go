@@ -4,15 +4,12 @@ package expo
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/model/textparse"
 
 	"tierstat/internal/engine"
 	"tierstat/internal/history"
@@ -32,16 +29,11 @@ const (
 	Own // one of tierstat's own series, in an export
 )
 
-// Name is a series as it is written on a page.
-type Name struct {
-	// Series is nil unless it is kept; Labels are then as written.
-	Series *engine.Series
-	Labels labels.Labels
-	// Instance is the target that the line itself names, if the decoder splits them.
-	Instance string
+const ownPrefix = "tierstat_"
 
-	text string
-	kind Kind
+// Name is a series on one server's pages.
+type Name struct {
+	*meaning
 	next *Name // what followed it last time
 	page *Builder
 	turn int
@@ -120,7 +112,7 @@ func (d *Decoder) name(line []byte) (*Name, Kind, error) {
 		end++
 	}
 	quoted := bytes.HasPrefix(line, []byte(`{"`)) && quotedNameKept(line)
-	own := d.SplitInstances && bytes.HasPrefix(line, []byte("tierstat_"))
+	own := d.SplitInstances && bytes.HasPrefix(line, []byte(ownPrefix))
 	if !quoted && !own && !engine.Kept(line[:end]) {
 		if !looksLikeSample(line, end) {
 			return nil, Junk, nil
@@ -131,10 +123,15 @@ func (d *Decoder) name(line []byte) (*Name, Kind, error) {
 	written := line[:seriesEnd(line, end)]
 	n := d.names[string(written)]
 	if n == nil {
-		var err error
-		if n, err = d.parse(written, own); err != nil {
+		m, err := spelling{string(written), d.SplitInstances, d.blocks}.meaning()
+		if err != nil {
 			return nil, Junk, fmt.Errorf("cannot read %q: %w", text.Excerpt(string(line)), err)
 		}
+		if d.names == nil {
+			d.names = map[string]*Name{}
+		}
+		n = &Name{meaning: m}
+		d.names[n.text] = n
 	}
 	if d.previous != nil {
 		d.previous.next = n
@@ -185,40 +182,6 @@ func seriesEnd(line []byte, nameEnd int) int {
 		}
 	}
 	return len(line)
-}
-
-func (d *Decoder) parse(written []byte, own bool) (*Name, error) {
-	n := &Name{text: string(written), kind: Own}
-	parser := textparse.NewPromParser([]byte(n.text+" 0\n"), labels.NewSymbolTable(), false)
-	if entry, err := parser.Next(); err != nil || entry != textparse.EntrySeries {
-		return nil, errors.New("its labels are cut short or malformed")
-	}
-	parser.Labels(&n.Labels)
-	if label, twice := n.Labels.HasDuplicateLabelNames(); twice {
-		return nil, fmt.Errorf("it has the label %s twice", label)
-	}
-	n.Labels = n.Labels.WithoutEmpty()
-	kept := labels.NewBuilder(n.Labels).Del(history.TargetLabel)
-	if instance := n.Labels.Get(history.TargetLabel); d.SplitInstances {
-		n.Instance = instance
-	} else if instance != "" {
-		kept.Set(engine.InnerTargetLabel, instance)
-	}
-	if d.blocks && engine.ChangedUnit(n.Labels.Get(model.MetricNameLabel)) {
-		kept.Set(engine.UnitLabel, engine.Blocks)
-	}
-	if !own {
-		if n.Series, n.kind = engine.Identify(kept.Labels()), Kept; n.Series == nil {
-			n.kind = Other
-		} else {
-			n.Labels = n.Series.Labels
-		}
-	}
-	if d.names == nil {
-		d.names = map[string]*Name{}
-	}
-	d.names[n.text] = n
-	return n, nil
 }
 
 func field(s []byte) (first, rest []byte) {
