@@ -51,7 +51,7 @@ func (s *Store) Import(ctx context.Context, source history.Source) (added []stri
 			if err != nil {
 				return nil, explainWrite(s.dir, err)
 			}
-			batches[timed] = &generation{part: &part{head: head}}
+			batches[timed] = &generation{part: &part{head: head}, refs: map[string]*targetRefs{}}
 		}
 		for _, e := range entries {
 			if err := batches[timed].commit(target.Name, e); err != nil {
