@@ -136,6 +136,15 @@ func TestSoundServersRaiseNoAlarm(t *testing.T) {
 	})
 }
 
+func TestATargetWithoutCountersIsNotJudged(t *testing.T) {
+	result, err := query.Audit(t.Context(), kit.Record(t, []kit.Page{kit.Down}, []kit.Page{"process_start_time_seconds 1\n"}), query.Query{})
+	kit.Must(t, err)
+	want := []figure.Check{{Rule: "all", Target: "t0", Unjudged: "no good scrape: HTTP 503"}, {Rule: "all", Target: "t1", Unjudged: "the page has no prefix-cache series"}}
+	if !slices.Equal(result.Checks, want) {
+		t.Errorf("got %+v", result)
+	}
+}
+
 func TestOnlyRowsThatRestOnAFaultAreSuspect(t *testing.T) {
 	scripts := [][]kit.Page{broken(kit.Source, "vllm:prefix_cache_queries", 30000), broken(kit.Lookup, "vllm:prefix_cache_queries", 30000)}
 	for range 20 { // too many to be audited in depth without cause

@@ -1,9 +1,11 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"tierstat/internal/engine"
 	"tierstat/internal/figure"
@@ -48,6 +50,7 @@ func (p *prepared) cells(ctx context.Context, steps []step) ([][]cell, error) {
 	for i := range cells {
 		cells[i] = make([]cell, 0, len(p.targets))
 	}
+	latest := latestAttempts(steps, requests, points)
 	for i, t := range p.targets {
 		times, points := requests[i].Times, points[i]
 		t.walker.Advance(times[0], points[0])
@@ -57,10 +60,25 @@ func (p *prepared) cells(ctx context.Context, steps []step) ([][]cell, error) {
 			for ; next < len(times) && times[next] <= s.To; next++ {
 				tally.add(t.walker.Advance(times[next], points[next]))
 			}
-			cells[j] = tally.finish(history.Span{From: max(s.From, p.catalog.RealFrom), To: s.To})
+			cells[j] = tally.finish(history.Span{From: max(s.From, p.catalog.RealFrom), To: s.To}, latest[j])
 		}
 	}
 	return cells, nil
+}
+
+// latestAttempts returns, for each step, the time of the last scrape of any target by its end.
+func latestAttempts(steps []step, requests []history.Request, points [][]history.Point) []history.Time {
+	latest := make([]history.Time, len(steps))
+	for i, r := range requests {
+		k := 0
+		for j, s := range steps {
+			for k+1 < len(r.Times) && r.Times[k+1] <= s.To {
+				k++
+			}
+			latest[j] = max(latest[j], points[i][k].Tried)
+		}
+	}
+	return latest
 }
 
 func (p *prepared) readSteps(ctx context.Context, requests []history.Request) (points [][]history.Point, _ error) {
@@ -187,17 +205,27 @@ func (t *target) watched(span history.Span) bool {
 	return last != 0 && !t.walker.Left && span.From-last < t.Silence()
 }
 
+// slowestScrape is how long after its tick an attempt can end.
+const slowestScrape = 10 * time.Second
+
+// departed reports whether the target has been dropped while others are still scraped.
+// Prometheus, and a recorder that was started again with other targets, leave no event for that.
+func (t *target) departed(latest history.Time) bool {
+	return t.walker.Quit || t.Interval > 0 && latest.Sub(t.walker.Last.Tried) > 2*t.Interval+slowestScrape
+}
+
 // finish adds what holds at the step's end, and returns all cells so far.
-func (y *tally) finish(span history.Span) []cell {
+func (y *tally) finish(span history.Span, latest history.Time) []cell {
 	t, common := y.target, y.common
-	if common.Due == 0 && !t.watched(span) {
+	departed := t.departed(latest)
+	if common.Due == 0 && (departed || !t.watched(span)) {
 		return y.cells
 	}
 	// Other files than dumps are silent while nothing happens, which is no outage.
 	everyScrape := t.Origin == history.Scraped || t.Origin == history.Dumps
 	scraped := common.Good > 0 || !everyScrape && t.walker.Last.At != 0
 	for _, p := range t.epoch().plans {
-		y.cell(p).describe(p, t.walker, scraped)
+		y.cell(p).describe(p, t, scraped, scraped && !departed && t.walker.Last.Failure == "")
 	}
 	if len(y.cells) == y.own {
 		y.cells = append(y.cells, cell{Row: figure.Row{Group: figure.Group{Target: t.Name, Role: t.Role}}})
@@ -214,24 +242,25 @@ func (y *tally) finish(span history.Span) []cell {
 	for i := y.own; i < len(y.cells); i++ {
 		c := &y.cells[i]
 		c.Span, c.Observed, c.Silent, c.Good, c.Due, c.Gap = span, common.Observed, common.Silent, common.Good, common.Due, common.Gap
-		c.Failure, c.DownSince, c.Targets = t.walker.Last.Failure, t.walker.Last.DownSince, 1
-		if c.Failure == "" {
-			c.Up = 1
+		if c.Targets = 1; !departed {
+			c.Health = figure.HealthOf(t.walker.Last)
 		}
 		c.settleState(scraped)
 	}
 	return y.cells
 }
 
-// describe adds what a stream's latest values say.
-func (c *cell) describe(p *plan, w *walk.Walker, scraped bool) {
+// describe adds what a stream's latest values say. Its gauges count only if they are current.
+func (c *cell) describe(p *plan, t *target, scraped, current bool) {
 	level := p.level
-	if i := slices.IndexFunc(w.Streams, func(s *walk.Stream) bool { return s.Scope == p.scope }); i >= 0 {
-		level = w.Streams[i].Level
+	if i := slices.IndexFunc(t.walker.Streams, func(s *walk.Stream) bool { return s.Scope == p.scope }); i >= 0 {
+		level = t.walker.Streams[i].Level
 	}
-	if c.Load != nil && scraped && w.Last.Failure == "" && p.standing() > 0 {
+	// What the range began with is in its first epoch, whatever restarts or silences followed.
+	opening := cmp.Or(t.epochs[0].planFor(p.scope), p)
+	if c.Load != nil && current && p.standing() > 0 {
 		c.Load.Read(level)
-		c.Load.BusyAtStart = c.Load.BusyAtStart || p.first.Signal(engine.Running) > 0 || p.first.Signal(engine.Waiting) > 0
+		c.Load.BusyAtStart = c.Load.BusyAtStart || opening.first.Signal(engine.Running) > 0 || opening.first.Signal(engine.Waiting) > 0
 	}
 	if p.helper {
 		return
@@ -241,8 +270,8 @@ func (c *cell) describe(p *plan, w *walk.Walker, scraped bool) {
 		if scraped && !c.Known() { // its counters have yet to appear
 			c.count(p, p.level.Engine().NewValues())
 		}
-		if c.Load != nil {
-			c.Load.PriorPrompt = p.recipe.Prompt.Of(p.first)
+		if c.Load != nil && opening.recipe != nil {
+			c.Load.PriorPrompt = opening.recipe.Prompt.Of(opening.first)
 		}
 	} else if gauge := level.Signal(engine.HitGauge); !math.IsNaN(gauge) {
 		c.State, c.Gauge, c.GaugeCovers = figure.GaugeOnly, gauge, level.Engine().GaugeCovers

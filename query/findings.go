@@ -58,7 +58,7 @@ func (p *prepared) audit(ctx context.Context, targets []*target) (figure.Audit, 
 	for chunk := range slices.Chunk(targets, 32) {
 		subjects := make([]audit.Subject, len(chunk))
 		for i, t := range chunk {
-			subjects[i] = audit.Subject{Target: t.Target, Events: t.eventsIn(p.start, p.span.To)}
+			subjects[i] = audit.Subject{Target: t.Target, Events: t.eventsIn(p.start, p.span.To), Failure: t.last.Failure}
 			for _, e := range t.epochs {
 				subjects[i].Epochs = append(subjects[i].Epochs, e.span)
 			}

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"iter"
 	"slices"
 
 	"tierstat/internal/engine"
@@ -97,18 +98,15 @@ func (g *grouper) rows(s step, cells []cell) []figure.Row {
 	}
 	g.out = g.out[:0]
 	clear(g.index)
-	for rest := cells; len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n].Target == rest[0].Target {
-			n++
-		}
-		g.addTarget(rest[:n])
-		rest = rest[n:]
+	for own := range byTarget(cells) {
+		g.addTarget(own)
 	}
 	if by := g.query.By; (by == "" || by == figure.ByFleet || by == figure.ByPhase) && len(g.out) == 0 {
 		g.out = append(g.out, figure.Row{Span: s.Span, Gap: true})
 	}
-	g.countLeftOut(cells)
+	for own := range byTarget(cells) {
+		g.countLeftOut(own)
+	}
 	for i := range g.out {
 		row := &g.out[i]
 		row.Phase = s.phase
@@ -123,6 +121,22 @@ func (g *grouper) rows(s step, cells []cell) []figure.Row {
 		slices.SortFunc(g.out, byKey)
 	}
 	return g.out
+}
+
+// byTarget yields the cells of each target.
+func byTarget(cells []cell) iter.Seq[[]cell] {
+	return func(yield func([]cell) bool) {
+		for len(cells) > 0 {
+			n := 1
+			for n < len(cells) && cells[n].Target == cells[0].Target {
+				n++
+			}
+			if !yield(cells[:n]) {
+				return
+			}
+			cells = cells[n:]
+		}
+	}
 }
 
 // addTarget merges a target's own streams first, so that its scrapes and restarts count once.
@@ -151,18 +165,28 @@ func (g *grouper) addTarget(cells []cell) {
 	}
 }
 
+// countLeftOut notes a target's streams in the rows that leave them out. Its health still counts there, once.
 func (g *grouper) countLeftOut(cells []cell) {
 	for i := range cells {
 		c := &cells[i]
 		if c.shared || !g.query.Only.Matches(c.Group) || !g.leavesOut(c.Group) {
 			continue
 		}
-		switch j, ok := g.index[g.key(c.Group)]; {
-		case !ok:
-		case classOf(c.Group) == decoding:
-			g.out[j].DecodeLeftOut++
-		default:
-			g.out[j].OverlapsLeftOut++
+		key := g.key(c.Group)
+		j, ok := g.index[key]
+		if !ok {
+			continue
+		}
+		row := &g.out[j]
+		if classOf(c.Group) == decoding {
+			row.DecodeLeftOut++
+		} else {
+			row.OverlapsLeftOut++
+		}
+		sameRow := func(o cell) bool { return g.key(o.Group) == key && g.query.Only.Matches(o.Group) }
+		member := slices.ContainsFunc(cells, func(o cell) bool { return sameRow(o) && !g.leavesOut(o.Group) })
+		if !member && !slices.ContainsFunc(cells[:i], func(o cell) bool { return sameRow(o) && !o.shared }) {
+			row.Health = row.Plus(c.Health)
 		}
 	}
 }

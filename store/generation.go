@@ -39,7 +39,7 @@ type generation struct {
 
 	// The log takes one commit at a time anyway, and each that waited for it would hold 80 kB of the library's buffers.
 	committing sync.Mutex
-	refs map[string]*targetRefs
+	refs       map[string]*targetRefs
 }
 
 // targetRefs spare the head a look-up of each series at each scrape.

@@ -162,7 +162,7 @@ func (f *fleet) header(c canvas, l fleetLayout) string {
 
 func (f *fleet) draw(c canvas) []string {
 	if c.By == "" { // the screen is still another view's
-		return nil
+		return c.reading()
 	}
 	rows, l := f.rows(c), layOutFleet(c)
 	lines := []string{f.header(c, l)}
@@ -190,9 +190,11 @@ func (f *fleet) draw(c canvas) []string {
 func fleetLine(c canvas, l fleetLayout, g *board.Group, selected bool) string {
 	status, name := c.dim.Render("●"), shorten(nameOf(g.Key), l.name)
 	switch {
+	case g.Departed():
+		status = c.dim.Render("○")
 	case g.Up == 0:
 		status = c.severity[engine.Error].Render("○")
-	case g.Suspect || g.Up < g.Targets:
+	case g.Suspect || g.Up < g.Watched:
 		status = c.severity[engine.Warning].Render("!")
 	}
 	if selected {
@@ -205,9 +207,12 @@ func fleetLine(c canvas, l fleetLayout, g *board.Group, selected bool) string {
 	if g.State != figure.OK && g.State != figure.Idle {
 		return line + c.dim.Render(g.State.String()+": "+text.Clean(g.Note()))
 	}
-	if g.State == figure.Idle {
+	switch {
+	case g.Departed():
+		line += c.dim.Render(left("departed", l.bar))
+	case g.State == figure.Idle:
 		line += c.dim.Render(left("idle", l.bar))
-	} else {
+	default:
 		line += c.bar(&g.Row, l.bar)
 	}
 	for _, column := range l.figures {

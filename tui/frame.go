@@ -37,6 +37,8 @@ func (m *model) canvas() canvas {
 	return canvas{m.theme, m.screen, m.shownAudit, m.request.At, m.width, m.height - frameLines}
 }
 
+func (c canvas) reading() []string { return []string{"", " " + c.dim.Render("Reading…")} }
+
 // draw renders the whole terminal.
 func (m *model) draw() string {
 	c := m.canvas()
@@ -45,7 +47,7 @@ func (m *model) draw() string {
 	case m.width < leastWidth || m.height < leastHeight:
 		lines = []string{"hit rate " + text.Percent(c.Figures.HitRate()), c.bar(&c.Figures, m.width), c.dim.Render("enlarge for more")}
 	default:
-		body := []string{"", " " + c.dim.Render("Reading…")}
+		body := c.reading()
 		if m.pager != nil {
 			body = m.pager.draw(c)
 		} else if m.loaded {
@@ -128,8 +130,8 @@ func (m *model) scope(c canvas) string {
 				window += " " + text.Duration(c.Range.Length())
 			}
 		}
-		up := fmt.Sprintf("%d/%d up", r.Up, r.Targets)
-		if r.Up < r.Targets {
+		up := fmt.Sprintf("%d/%d up", r.Up, r.Watched)
+		if r.Up < r.Watched {
 			up = c.severity[engine.Error].Render(up)
 		}
 		items = append(items, window, up, c.dim.Render(strings.TrimSpace(strings.TrimPrefix(r.Flags(), "suspect"))))

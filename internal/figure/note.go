@@ -12,10 +12,12 @@ import (
 func (r Row) Note() string {
 	var notes []string
 	switch {
-	case r.Failure != "" && r.Targets > 1:
-		notes = append(notes, fmt.Sprintf("%d of %d targets down: %s", r.Targets-r.Up, r.Targets, r.Failure))
+	case r.Failure != "" && r.Watched > 1:
+		notes = append(notes, fmt.Sprintf("%d of %d targets down: %s", r.Watched-r.Up, r.Watched, r.Failure))
 	case r.Failure != "":
 		notes = append(notes, r.Failure)
+	case r.Departed():
+		notes = append(notes, "no longer watched")
 	case r.State == Down:
 		notes = append(notes, "no scrape in this range")
 	}

@@ -95,11 +95,9 @@ type Row struct {
 	// Gauge is a gauge-only server's own hit rate, and GaugeCovers what it measures.
 	Gauge       float64
 	GaugeCovers string
-	// Failure and DownSince are set if the range's last scrape failed.
-	Failure   string
-	DownSince history.Time
-	// Targets counts the members, and Up those whose last scrape was good.
-	Targets, Up int
+	// Targets counts the members, those that have departed included.
+	Targets int
+	Health
 	// Streams that repeat the members' tokens, and so were left out.
 	DecodeLeftOut, OverlapsLeftOut int
 	// Load is set if it was asked for.
@@ -117,8 +115,7 @@ func (r *Row) Add(o Row) {
 	r.merge(o)
 	r.Restarts += o.Restarts
 	r.Good, r.Due = r.Good+o.Good, r.Due+o.Due
-	r.Targets, r.Up = r.Targets+o.Targets, r.Up+o.Up
-	r.Failure, r.DownSince = cmp.Or(r.Failure, o.Failure), cmp.Or(r.DownSince, o.DownSince)
+	r.Targets, r.Health = r.Targets+o.Targets, r.Plus(o.Health)
 }
 
 func (r *Row) merge(o Row) {

@@ -146,7 +146,7 @@ func (r *run) status(ctx context.Context, elapsed time.Duration) string {
 	if err != nil {
 		return progress
 	}
-	return fmt.Sprintf("%s  %d/%d up  hit rate %s  %s tok/s", progress, row.Up, row.Targets, text.Percent(row.HitRate()), text.Short(row.PerSecond(row.Prompt())))
+	return fmt.Sprintf("%s  %d/%d up  hit rate %s  %s tok/s", progress, row.Up, row.Watched, text.Percent(row.HitRate()), text.Short(row.PerSecond(row.Prompt())))
 }
 
 // summarize prints this run's breakdown, and reports whether it meets the expectations.

@@ -147,7 +147,8 @@ const (
 	Restart  EventKind = "restart"  // the stream's counters start again from zero
 	Vanish   EventKind = "vanish"   // a counter has left the page
 	Return   EventKind = "return"   // a counter of the stream is back
-	Leave    EventKind = "leave"    // the target is no longer watched
+	Leave    EventKind = "leave"    // the recorder has stopped
+	Quit     EventKind = "quit"     // the target has left the list, while the recorder goes on
 )
 
 // Event happened at one scrape of one target.

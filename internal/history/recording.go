@@ -143,9 +143,9 @@ func (w *Writer) Leave(recordingGoesOn bool) error {
 	if !w.tracker.began {
 		return nil
 	}
-	at := w.tracker.last.Tried
+	event := Event{Target: w.target.Name, At: w.tracker.last.Tried, Kind: Leave}
 	if recordingGoesOn {
-		at = max(at, r.settled+1)
+		event.At, event.Kind = max(event.At, r.settled+1), Quit
 	}
-	return r.Keep(w.target.Name, Entry{Events: []Event{{Target: w.target.Name, At: at, Kind: Leave}}})
+	return r.Keep(w.target.Name, Entry{Events: []Event{event}})
 }

@@ -65,6 +65,13 @@ func (t Tracker) Next(s Scrape) (Entry, Tracker) {
 	switch {
 	case t.last.At == 0 || s.At-t.last.At > t.target.Silence():
 		note(Baseline, engine.Scope{})
+		if t.last.At != 0 { // the tokens of the silence are lost, but a restart in it is worth knowing
+			compare(t.last.Page, t.absent, s.Page, func(kind EventKind, scope engine.Scope) {
+				if kind == Restart {
+					note(kind, scope)
+				}
+			})
+		}
 		t.last.Good, t.absent = 0, nil
 	case !onlyRose(t.last.Page, s.Page):
 		t.absent = compare(t.last.Page, t.absent, s.Page, note)

@@ -72,7 +72,11 @@ func Tally(a figure.Audit) string {
 			parts = append(parts, text.Plural(n, engine.Severity(severity).String()))
 		}
 	}
-	if parts == nil {
+	switch {
+	case parts != nil:
+	case len(a.Checks) > 0 && !slices.ContainsFunc(a.Checks, func(c figure.Check) bool { return c.Unjudged == "" }):
+		return "No rule could be judged."
+	default:
 		return "No findings."
 	}
 	return strings.Join(parts, ", ") + "."

@@ -12,6 +12,9 @@ import (
 	"tierstat/internal/text"
 )
 
+// everyRule stands for the rules of a target whose engine is not known.
+const everyRule = "all"
+
 // verdicts collects one target's findings, and the best that can be said of its other rules.
 type verdicts struct {
 	target   string
@@ -40,6 +43,14 @@ func (v *verdicts) find(f figure.Finding) {
 }
 
 func (r *record) judge(into *figure.Audit) {
+	if r.runs == nil {
+		reason := "the page has no prefix-cache series"
+		if len(r.Epochs) == 0 {
+			reason = strings.TrimSuffix("no good scrape: "+r.Failure, ": ")
+		}
+		into.Checks = append(into.Checks, figure.Check{Rule: everyRule, Target: r.Name, Unjudged: reason})
+		return
+	}
 	v := &verdicts{target: r.Name}
 	for _, on := range r.runs {
 		for _, rule := range on.readings[0].Engine().Rules {

@@ -25,6 +25,8 @@ type Subject struct {
 	history.Target
 	Events []history.Event
 	Epochs []history.Span
+	// Failure is that of its last scrape.
+	Failure string
 }
 
 // Grid returns at most n+1 evenly spread times in a span. They are round

@@ -69,8 +69,8 @@ type Walker struct {
 	// Last is the latest point; StartTime the process start time on it, or NaN.
 	Last      history.Point
 	StartTime float64
-	// Left is set while the target is no longer watched.
-	Left bool
+	// Left is set while the target is no longer watched; Quit, if its recorder went on without it.
+	Left, Quit bool
 
 	request history.Request
 	events  []history.Event
@@ -120,9 +120,9 @@ func (w *Walker) takeEvents(until history.Time, move *Move) (began bool) {
 	for ; len(w.events) > 0 && w.events[0].At <= until; w.events = w.events[1:] {
 		switch e := w.events[0]; e.Kind {
 		case history.Begin:
-			began, w.Left = true, false
-		case history.Leave:
-			w.Left = true
+			began, w.Left, w.Quit = true, false, false
+		case history.Leave, history.Quit:
+			w.Left, w.Quit = true, e.Kind == history.Quit
 		case history.Baseline:
 			move.Baseline = true
 		case history.Restart, history.Return:
