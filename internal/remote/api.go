@@ -74,7 +74,8 @@ func sleep(ctx context.Context, d time.Duration) error {
 // patient retries a query that the server was too busy for, and notices what the API library does not.
 type patient struct {
 	api.Client
-	warn func(string)
+	address endpoint.Address
+	warn    func(string)
 }
 
 // overLimit matches how the servers refuse a query that is too large.
@@ -92,7 +93,7 @@ func (p patient) Do(ctx context.Context, request *http.Request) (*http.Response,
 		}
 		status := response.StatusCode
 		if status/100 != 2 {
-			body = withoutSecrets(body, response.Request.Header)
+			body = p.address.Scrub(body, response.Request.Header)
 		}
 		switch {
 		case status/100 == 2 && !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")):
@@ -113,7 +114,7 @@ func (p patient) Do(ctx context.Context, request *http.Request) (*http.Response,
 		case status == http.StatusBadRequest || status == http.StatusUnprocessableEntity:
 			return response, body, nil // the library reads the server's own error
 		case try == queryTries || status != http.StatusTooManyRequests && status < 500:
-			return nil, nil, errors.New(endpoint.Status(status))
+			return nil, nil, errors.New(endpoint.Status(status) + endpoint.Complaint(body))
 		}
 		if err := sleep(ctx, min(maxBackoff, cmp.Or(retryAfter(response.Header), firstBackoff<<try))); err != nil {
 			return nil, nil, err
@@ -126,18 +127,6 @@ func (p patient) Do(ctx context.Context, request *http.Request) (*http.Response,
 	}
 }
 
-// withoutSecrets blanks the credentials in an error that echoes the request.
-func withoutSecrets(body []byte, sent http.Header) []byte {
-	for name, values := range sent {
-		for _, value := range values {
-			if secret := value[strings.LastIndexByte(value, ' ')+1:]; len(secret) > 3 && name != "Content-Type" && name != "User-Agent" {
-				body = bytes.ReplaceAll(body, []byte(secret), []byte("<secret>"))
-			}
-		}
-	}
-	return body
-}
-
 func newAPI(s Server, warn func(string)) (v1.API, error) {
 	address, client, err := s.client()
 	if err != nil {
@@ -146,13 +135,13 @@ func newAPI(s Server, warn func(string)) (v1.API, error) {
 	client.Timeout = queryTimeout
 	address.Path = strings.TrimSuffix(strings.TrimRight(address.Path, "/"), "/api/v1")
 	inner, err := api.NewClient(api.Config{Address: address.String(), Client: client})
-	return v1.NewAPI(patient{inner, warn}), err
+	return v1.NewAPI(patient{inner, address, warn}), err
 }
 
 var matcher = regexp.MustCompile(`^\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'[^']*'|[^,"']*)\s*(?:,|$)`)
 
-// parseMatchers rewrites label matchers, with or without braces and quotes, so that their values stay values.
-func parseMatchers(given []string) (matchers []string, err error) {
+// ParseMatchers rewrites label matchers, with or without braces and quotes, so that their values stay values.
+func ParseMatchers(given []string) (matchers []string, err error) {
 	for _, whole := range given {
 		rest := strings.TrimSpace(whole)
 		if strings.HasPrefix(rest, "{") {

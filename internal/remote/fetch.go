@@ -165,7 +165,7 @@ func (s *Source) toScrapes(t *target, matrix model.Matrix) []history.Scrape {
 		}
 	}
 	for _, series := range matrix {
-		t.noteSettings(series.Metric)
+		s.noteSettings(t, series)
 		if kept := s.identify(series.Metric, foreign); kept != nil {
 			for _, p := range series.Values {
 				table.Set(kept, history.Time(p.Timestamp), float64(p.Value))
@@ -190,12 +190,31 @@ func (s *Source) identify(m model.Metric, foreign []model.LabelName) *engine.Ser
 	return s.identities.Of(ls.Labels())
 }
 
-// noteSettings takes a target's settings from its labels, unless the user has given them.
-func (t *target) noteSettings(m model.Metric) {
-	if role := string(m["role"]); engine.IsRole(role) {
-		t.Role = cmp.Or(t.Role, role)
+// labelled is a setting that a target's labels may give.
+type labelled struct {
+	// byUser is set if the user's value outranks them; seen is the latest sample that has given one.
+	byUser bool
+	seen   history.Time
+}
+
+// noteSettings takes a target's settings from its labels. As in a store, the latest hold for its whole history.
+func (s *Source) noteSettings(t *target, series *model.SampleStream) {
+	at := history.Time(series.Values[len(series.Values)-1].Timestamp)
+	take := func(name, value string, setting *string, l *labelled) {
+		if l.byUser {
+			return
+		}
+		if *setting != "" && *setting != value {
+			s.warn(fmt.Sprintf("the %s label of %s changes; the latest holds for the whole range, so use --from and --to to keep to one", name, t.Name))
+		}
+		if at > l.seen {
+			*setting, l.seen = value, at
+		}
 	}
-	if tier, ok := engine.TierNamed(string(m["external_tier"])); ok && tier != engine.Device {
-		t.ExternalTier = cmp.Or(t.ExternalTier, tier.String())
+	if role := string(series.Metric["role"]); engine.IsRole(role) {
+		take("role", role, &t.Role, &t.role)
+	}
+	if tier, ok := engine.TierNamed(string(series.Metric["external_tier"])); ok && tier != engine.Device {
+		take("external_tier", tier.String(), &t.ExternalTier, &t.externalTier)
 	}
 }

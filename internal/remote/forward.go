@@ -26,6 +26,7 @@ const (
 	sendEvery    = time.Second
 	sendTimeout  = 30 * time.Second
 	flushTimeout = 5 * time.Second
+	maxRedirects = 10
 )
 
 // Forwarder sends scrapes to a remote-write receiver, in order, without ever holding up the recording.
@@ -83,6 +84,13 @@ func NewForwarder(server Server, warn func(string)) (*Forwarder, error) {
 		}
 		return response, err
 	})}
+	// After a 301, 302 or 303 the request would be a GET without its samples, whose success says nothing.
+	watched.CheckRedirect = func(next *http.Request, via []*http.Request) error {
+		if next.Method != http.MethodPost || len(via) >= maxRedirects || client.CheckRedirect != nil {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}
 	f.api, err = remote.NewAPI(address.String(), remote.WithAPIPath(""), remote.WithAPIHTTPClient(watched),
 		remote.WithAPIBackoff(remote.BackoffConfig{Min: firstBackoff, Max: 4 * time.Second}))
 	if err != nil {
@@ -181,6 +189,8 @@ func (f *Forwarder) report(err error, consequence string) {
 		trouble = endpoint.Status(f.lastStatus) + "; Prometheus needs --web.enable-remote-write-receiver, Mimir the path /api/v1/push, and Thanos /api/v1/receive"
 	case f.lastStatus == http.StatusUnauthorized || f.lastStatus == http.StatusForbidden:
 		trouble = fmt.Sprintf("HTTP %d; set TIERSTAT_REMOTE_WRITE_TOKEN", f.lastStatus)
+	case f.lastStatus/100 == 3:
+		trouble = endpoint.Status(f.lastStatus) + "; give the address that it redirects to"
 	case f.lastStatus != 0:
 		trouble = endpoint.Status(f.lastStatus)
 	default:

@@ -143,7 +143,7 @@ func TestRealServersGiveTheStoresFigures(t *testing.T) {
 	victoria := launch(t, "victoria-metrics", "/health", "-storageDataPath=DIR/data", "-httpListenAddr=ADDR")
 	local, span := recordFleet(t, prometheus, victoria+"/api/v1/write")
 	want := figures(t, local, span)
-	if total := kit.Total(t, local); total.Restarts != 2 || total.DecodeLeftOut != 1 || !total.Gap {
+	if total := kit.Total(t, local); total.Restarts != 3 || total.DecodeLeftOut != 1 || !total.Gap {
 		t.Fatalf("the recording lacks what the test is about: %+v", total)
 	}
 
@@ -173,6 +173,22 @@ func TestRealServersGiveTheStoresFigures(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("the latest role label holds", func(t *testing.T) {
+		f, err := remote.NewForwarder(remote.Server{URL: prometheus}, func(warning string) { t.Error(warning) })
+		kit.Must(t, err)
+		for i, s := range kit.Scrapes(t, kit.Script(func(i int) kit.Page { return kit.Lookup(kit.Traffic{Device: 100 + i}) })...) {
+			role := map[bool]string{true: engine.Decode, false: engine.Prefill}[i < 5]
+			f.Add(history.Target{Name: "turncoat", Role: role}, history.Entry{Point: history.Point{Tried: span.To.Add(time.Duration(i-14) * interval), Page: s.Page}})
+		}
+		f.Close()
+		source := open(t, prometheus, "instance=turncoat")
+		catalog, err := source.Catalog(t.Context())
+		kit.Must(t, err)
+		if total := kit.Total(t, source); total.Role != engine.Prefill || total.Prompt() != 10 || !strings.Contains(fmt.Sprint(catalog.Warnings), "role label of turncoat changes") {
+			t.Errorf("%s as %s, with warnings %q", kit.Describe(total), total.Role, catalog.Warnings)
+		}
+	})
 
 	t.Run("quiet stretches are not read", func(t *testing.T) {
 		upstream, err := url.Parse(victoria)
@@ -224,6 +240,7 @@ func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	reply := s.replies[min(len(s.requests), len(s.replies)-1)]
 	s.requests = append(s.requests, r)
 	status, _ := strconv.Atoi(reply[:3])
+	w.Header().Set("Location", "/elsewhere")
 	w.WriteHeader(status)
 	_, _ = io.WriteString(w, reply[3:])
 }
@@ -231,20 +248,23 @@ func (s *scripted) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *scripted) start(t *testing.T) remote.Server {
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
-	return remote.Server{URL: server.URL, Tenant: "team-a"}
+	return remote.Server{URL: server.URL + "?key=s%2Fecret", Tenant: "team-a"}
 }
 
 func TestQueriesFollowTheProtocol(t *testing.T) {
 	const none = `200{"status":"success","data":[]}`
 	for want, replies := range map[string][]string{
-		"store-2 is away":   {"503", "429", `200{"status":"success","data":[],"warnings":["store-2 is away"]}`},
-		"partial answer":    {`200{"status":"success","isPartial":true,"data":[]}`},
-		"HTTP 401":          {"401", none},
-		"/api/v1/query":     {"404"},
-		"not JSON":          {"200vllm:prompt_tokens_total 1"},
-		"bad <secret> here": {`400{"status":"error","errorType":"bad_data","error":"bad team-a here"}`},
+		"store-2 is away":                {"503", "429", `200{"status":"success","data":[],"warnings":["store-2 is away"]}`},
+		"partial answer":                 {`200{"status":"success","isPartial":true,"data":[]}`},
+		"HTTP 401":                       {"401", none},
+		"/api/v1/query":                  {"404"},
+		"not JSON":                       {"200vllm:prompt_tokens_total 1"},
+		"no key <secret>":                {`422{"status":"error","errorType":"execution","error":"no key s/ecret"}`},
+		"Server Error: the disk is gone": {`500{"status":"error","errorType":"internal","error":"the disk is gone"}`},
+		"bad <secret> here":              {`400{"status":"error","errorType":"bad_data","error":"bad team-a here"}`},
 	} {
 		t.Run(want, func(t *testing.T) {
+			t.Parallel()
 			server := &scripted{replies: replies}
 			source, err := remote.Open(t.Context(), remote.Options{Server: server.start(t), Span: history.Span{From: kit.Start, To: kit.Second(60)}})
 			got := fmt.Sprint(err)
@@ -266,9 +286,11 @@ func TestForwardingFollowsTheProtocol(t *testing.T) {
 		requests int
 		warnings string
 	}{
-		"an outage is retried":   {[]string{"503", "429", "204"}, 3, "HTTP 503.*HTTP 429.*works again$"},
-		"a refusal is not":       {[]string{"400"}, 1, "HTTP 400.*1 scrape did not reach"},
-		"a receiver that is off": {[]string{"404"}, 1, "enable-remote-write-receiver"},
+		"an outage is retried":              {[]string{"503", "429", "204"}, 3, "HTTP 503.*HTTP 429.*works again$"},
+		"a redirect that keeps the samples": {[]string{"307", "204"}, 2, "^$"},
+		"one that would drop them":          {[]string{"302", "200"}, 1, "HTTP 302.*redirects to.*1 scrape did not reach"},
+		"a refusal is not":                  {[]string{"400"}, 1, "HTTP 400.*1 scrape did not reach"},
+		"a receiver that is off":            {[]string{"404"}, 1, "enable-remote-write-receiver"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, warnings := &scripted{replies: c.replies}, ""

@@ -91,6 +91,7 @@ func (s *Source) discover(ctx context.Context, span history.Span) (names []strin
 		for _, spec := range s.opts.Known {
 			if bare := (endpoint.Spec{URL: spec.URL}); spec.Label() == name || bare.Label() == name {
 				t.Role, t.ExternalTier = spec.Role, spec.ExternalTier
+				t.role.byUser, t.externalTier.byUser = spec.Role != "", spec.ExternalTier != ""
 			}
 		}
 		s.targets[name] = t

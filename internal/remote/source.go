@@ -53,7 +53,8 @@ type Source struct {
 
 type target struct {
 	history.Target
-	tracker history.Tracker
+	role, externalTier labelled
+	tracker            history.Tracker
 	// span runs from the first scrape to the last. The last page is kept to judge the next.
 	span     history.Span
 	lastPage history.Page
@@ -79,7 +80,7 @@ func Open(ctx context.Context, opts Options) (*Source, error) {
 		return nil, fmt.Errorf("--target-label %q is not a label name", s.label)
 	}
 	var err error
-	if s.matchers, err = parseMatchers(opts.Match); err != nil {
+	if s.matchers, err = ParseMatchers(opts.Match); err != nil {
 		return nil, err
 	}
 	if s.api, err = newAPI(opts.Server, func(warning string) { s.warn(warning) }); err != nil {

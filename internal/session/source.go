@@ -235,6 +235,9 @@ func (o Opener) prometheus(ctx context.Context) (history.Source, error) {
 	}
 	catalog, err := source.Catalog(ctx)
 	if err == nil && len(catalog.Targets) == 0 {
+		for _, warning := range catalog.Warnings {
+			o.Console.Note(warning)
+		}
 		err = fmt.Errorf("%s has no prefix-cache series from %s to %s: check --from, --match, --target-label and --tenant",
 			endpoint.Redact(c.Prometheus), span.From.Std().Format(time.DateTime), span.To.Std().Format(time.DateTime))
 	}
