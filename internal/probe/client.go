@@ -23,6 +23,7 @@ const (
 	maxResponse    = 16 << 20
 	// assumedContext serves a server that does not tell its context length.
 	assumedContext = 2048
+	leastContext   = 64
 	// Tokens are drawn from ids that every vocabulary has, past the usual special ones.
 	firstToken, tokenRange = 300, 3000
 	// tokensPerWord is the most that a tokenizer makes of a word such as " w1234".
@@ -44,13 +45,19 @@ type client struct {
 type refusal struct {
 	path   string
 	status int
+	// complaint is the server's own reason for refusing a request as invalid.
+	complaint string
+}
+
+func (r refusal) invalid() bool {
+	return r.status == http.StatusBadRequest || r.status == http.StatusUnprocessableEntity
 }
 
 func (r refusal) Error() string {
 	if r.status == http.StatusUnauthorized || r.status == http.StatusForbidden {
 		return fmt.Sprintf("%s: HTTP %d; set the API key in TIERSTAT_API_KEY", r.path, r.status)
 	}
-	return r.path + ": " + endpoint.Status(r.status)
+	return r.path + ": " + endpoint.Status(r.status) + r.complaint
 }
 
 func call[Reply any](ctx context.Context, c *client, path string, body []byte) (reply Reply, err error) {
@@ -71,7 +78,12 @@ func call[Reply any](ctx context.Context, c *client, path string, body []byte) (
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return reply, refusal{path, response.StatusCode}
+		refused := refusal{path: path, status: response.StatusCode}
+		if refused.invalid() {
+			body, _ := io.ReadAll(io.LimitReader(response.Body, maxResponse)) // the status is reason enough
+			refused.complaint = endpoint.Complaint(c.address.Scrub(body, response.Request.Header))
+		}
+		return reply, refused
 	}
 	if err := json.NewDecoder(io.LimitReader(response.Body, maxResponse)).Decode(&reply); err != nil {
 		return reply, fmt.Errorf("%s: the answer is not that of an OpenAI-compatible server: %w", path, err)
@@ -99,6 +111,9 @@ func (c *client) findModel(ctx context.Context, wanted string) error {
 	}
 	if c.model, c.context = list.Data[i].ID, list.Data[i].Context; c.context <= 0 {
 		c.context = assumedContext
+	}
+	if c.context < leastContext {
+		return fmt.Errorf("the model's context is %s, and the probe needs %d", text.Plural(c.context, "token"), leastContext)
 	}
 	return nil
 }

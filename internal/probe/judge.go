@@ -18,7 +18,7 @@ const (
 )
 
 // judge holds each ledger's account of a step against the responses.
-func judge(step *figure.ProbeStep, accounts []figure.Working, reusable, block float64) {
+func judge(step figure.ProbeStep, accounts []figure.Working, reusable, block float64) figure.ProbeStep {
 	step.Outcome = figure.Passed
 	fail := func(remark string) {
 		if step.Outcome = figure.Failed; !slices.Contains(step.Remarks, remark) {
@@ -37,6 +37,9 @@ func judge(step *figure.ProbeStep, accounts []figure.Working, reusable, block fl
 		}
 	}
 	requests := float64(step.Requests)
+	if math.Abs(step.UsagePrompt-step.Sent) > firstTokens*requests {
+		fail(fmt.Sprintf("the responses say %s prompt tokens where %s were sent", text.Count(step.UsagePrompt), text.Count(step.Sent)))
+	}
 	for _, c := range step.Counted {
 		slack := 0.0
 		if i := slices.IndexFunc(accounts, func(w figure.Working) bool { return w.Ledger.Name == c.Ledger }); accounts[i].Ledger.Rounds {
@@ -47,15 +50,27 @@ func judge(step *figure.ProbeStep, accounts []figure.Working, reusable, block fl
 				c.Ledger, text.Count(c.Prompt()), text.Count(step.UsagePrompt), diagnose(step, c.Prompt(), block)))
 		}
 		// A server may compute the last token of a wholly cached prompt again, and count it either way.
-		if math.Abs(c.Cached()-step.UsageCached) > requests {
-			fail(fmt.Sprintf("%s counts %s cached tokens where the responses say %s", c.Ledger, text.Count(c.Cached()), text.Count(step.UsageCached)))
-		} else if c.Cached() > reusable+firstTokens*requests {
-			fail(fmt.Sprintf("%s counts %s cached tokens, but only %s were sent before", c.Ledger, text.Count(c.Cached()), text.Count(reusable)))
+		counts := fmt.Sprintf("%s counts %s cached tokens", c.Ledger, text.Count(c.Cached()))
+		switch blocks := reusable / block; {
+		case math.Abs(c.Cached()-step.UsageCached) > requests:
+			fail(counts + " where the responses say " + text.Count(step.UsageCached))
+		case c.Cached() > reusable+firstTokens*requests:
+			fail(fmt.Sprintf("%s, but only %s were sent before", counts, text.Count(reusable)))
+		case math.IsNaN(step.UsageCached) && block > 2 && c.Cached() > firstTokens && math.Abs(c.Cached()-blocks) <= 1:
+			fail(fmt.Sprintf("%s where %s were sent before: it counts blocks of %s", counts, text.Count(reusable), text.Count(block)))
 		}
 	}
 	if reusable > 0 && !slices.ContainsFunc(step.Counted, func(c figure.Counted) bool { return c.Cached() > 0 }) {
 		step.Remarks = append(step.Remarks, "nothing was reused: caching is off, a block is longer than the prompt, or another rank took the request")
 	}
+	return step
+}
+
+// lags reports whether a step fails on a ledger that may yet catch up with the responses.
+func lags(step figure.ProbeStep) bool {
+	return step.Outcome == figure.Failed && slices.ContainsFunc(step.Counted, func(c figure.Counted) bool {
+		return c.Prompt() < step.UsagePrompt || c.Cached() < step.UsageCached
+	})
 }
 
 // brokenRules applies the engine's own identities to a step, which nothing else disturbs.
@@ -72,7 +87,7 @@ func brokenRules(rise engine.Values) (remarks []string) {
 	return remarks
 }
 
-func diagnose(step *figure.ProbeStep, counted, block float64) string {
+func diagnose(step figure.ProbeStep, counted, block float64) string {
 	switch requests := float64(step.Requests); {
 	case counted == 0:
 		return ": nothing feeds it"

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -133,7 +132,7 @@ func (p *prober) connect(ctx context.Context) error {
 		return err
 	}
 	if err := p.client.findModel(ctx, p.Model); err != nil {
-		return fmt.Errorf("%s%w", p.Target.Label(), err)
+		return fmt.Errorf("%s: %w", address.Host+p.client.base, err)
 	}
 	return nil
 }
@@ -148,28 +147,29 @@ func (p *prober) run(ctx context.Context, s step, block float64) (figure.ProbeSt
 	if err := p.send(ctx, s, &result); err != nil {
 		return result, err
 	}
-	// Counters lag a response. They have settled when they have moved and then stand still.
+	// Counters lag a response. They have settled when they have caught up with it and then stand still.
 	var during, last figure.Row
-	to := from
+	sent, to := result, from
 	for deadline := time.Now().Add(p.Settle); ; {
 		if last, to, err = p.lookAgain(ctx, to); err != nil {
 			return result, err
 		}
-		if during, err = query.Total(ctx, p.recording, query.Query{Span: history.Span{From: from, To: to}, Load: true}); err != nil {
+		span := history.Span{From: from, To: to}
+		if during, err = query.Total(ctx, p.recording, query.Query{Span: span, Load: true}); err != nil {
 			return result, err
 		}
-		if during.Prompt() > 0 && !(last.Prompt() > 0) || time.Now().After(deadline) {
+		accounts, err := p.accounts(ctx, span)
+		if err != nil {
+			return result, err
+		}
+		result = judge(sent, accounts, float64(s.reusable), engine.OrZero(block))
+		if during.Prompt() > 0 && !(last.Prompt() > 0) && !lags(result) || time.Now().After(deadline) {
+			if accounts == nil {
+				return result, errors.New("the server exports no prefix-cache counters; SGLang needs --enable-metrics")
+			}
 			break
 		}
 	}
-	accounts, err := p.accounts(ctx, history.Span{From: from, To: to})
-	if err != nil {
-		return result, err
-	}
-	if accounts == nil {
-		return result, errors.New("the server exports no prefix-cache counters; SGLang needs --enable-metrics")
-	}
-	judge(&result, accounts, float64(s.reusable), engine.OrZero(block))
 	if why := disturbance(result, before, during, last); why != "" {
 		result.Outcome, result.Remarks = figure.Inconclusive, []string{why}
 	}
@@ -198,7 +198,7 @@ func (p *prober) send(ctx context.Context, s step, result *figure.ProbeStep) err
 		})
 	}
 	err := group.Wait()
-	if r, ok := errors.AsType[refusal](err); ok && s.name == "cold" && !p.client.words && (r.status == http.StatusBadRequest || r.status == http.StatusUnprocessableEntity) {
+	if r, ok := errors.AsType[refusal](err); ok && s.name == "cold" && !p.client.words && r.invalid() {
 		p.client.words = true
 		return p.send(ctx, s, result)
 	} else if err != nil {
