@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/common/config"
 
 	"tierstat/internal/endpoint"
+	"tierstat/internal/text"
 )
 
 const (
@@ -38,6 +39,7 @@ type Finder struct {
 	listed     []endpoint.Spec
 	content    []byte
 	complaints map[string]string
+	clashes    string
 }
 
 // First returns the list for the first time. A file that cannot be read is an error now, and a warning later.
@@ -118,7 +120,7 @@ func (f *Finder) complain(ctx context.Context, what string, err error) {
 	f.complaints[what] = message
 }
 
-// list leaves out a server that is found twice, whose tokens would count twice.
+// list leaves out a server that is found twice, whose tokens would count twice, and warns of another with a name that is taken.
 func (f *Finder) list() []endpoint.Spec {
 	var all []endpoint.Spec
 	for _, spec := range f.Specs {
@@ -128,12 +130,23 @@ func (f *Finder) list() []endpoint.Spec {
 			all = append(all, spec)
 		}
 	}
-	seen := map[string]bool{}
-	return slices.DeleteFunc(append(all, f.listed...), func(s endpoint.Spec) bool {
-		twice := seen["name "+s.Label()] || seen[s.Page()]
-		seen["name "+s.Label()], seen[s.Page()] = true, true
+	names, pages := map[string]bool{}, map[string]bool{}
+	var clashes []string
+	all = slices.DeleteFunc(append(all, f.listed...), func(s endpoint.Spec) bool {
+		name, page := s.Label(), s.Page()
+		if names[name] && !pages[page] && !slices.Contains(clashes, name) {
+			clashes = append(clashes, name)
+		}
+		twice := names[name] || pages[page]
+		names[name], pages[page] = names[name] || !twice, true
 		return twice
 	})
+	if named := text.List(clashes); named != f.clashes {
+		if f.clashes = named; clashes != nil {
+			f.Warn("several targets are named " + named + ", and only the first is scraped; give each an instance label of its own")
+		}
+	}
+	return all
 }
 
 func (f *Finder) resolve(ctx context.Context) {

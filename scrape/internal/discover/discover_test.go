@@ -3,6 +3,8 @@ package discover
 import (
 	"context"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,7 +27,7 @@ func names(specs []endpoint.Spec) string {
 func TestParseFile(t *testing.T) {
 	for content, want := range map[string]string{
 		"[]": "",
-		"[\n\t{\"targets\": [\"a:1\", \"b:1\"], \"labels\": {\"role\": \"decode\", \"external_tier\": \"host\"}}]": "a:1 decode host, b:1 decode host",
+		"[\n\t{\"targets\": [\"a:1\", \"b:1\"], \"labels\": {\"role\": \"decode\", \"external_tier\": \"Host\"}}]": "a:1 decode host, b:1 decode host",
 		"\uFEFF- targets: ['a:1']\r\n  labels: {role: gateway, __metrics_path__: /x, instance: n}\r\n":             "n",
 		"- {targets: ['a:1'], labels: {instance: node}}\n- {targets: ['a:2'], labels: {instance: node}}":           "a:1, a:2",
 		"":                  "error: it is empty",
@@ -37,6 +39,19 @@ func TestParseFile(t *testing.T) {
 		if got := names(specs); err == nil && got != want || err != nil && (want == "" || !strings.HasPrefix("error: "+err.Error(), want)) {
 			t.Errorf("%q gave %q, %v; want %q", content, got, err, want)
 		}
+	}
+}
+
+func TestAServerIsListedOnceAndATakenNameIsReported(t *testing.T) {
+	var warnings []string
+	f := &Finder{File: filepath.Join(t.TempDir(), "targets.yml"), Warn: func(w string) { warnings = append(warnings, w) }}
+	const content = "- {targets: ['a:1', 'a:1/metrics']}\n- {targets: ['b:1'], labels: {__param_pod: x}}\n- {targets: ['b:1'], labels: {__param_pod: z}}"
+	if err := os.WriteFile(f.File, []byte(content), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	specs, err := f.First(t.Context())
+	if f.list(); err != nil || names(specs) != "a:1, b:1" || len(warnings) != 1 || !strings.Contains(warnings[0], "named b:1, and only the first") {
+		t.Errorf("found %s, with %v and warnings %q", names(specs), err, warnings)
 	}
 }
 

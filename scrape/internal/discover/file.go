@@ -71,7 +71,7 @@ func specOf(address string, labels model.LabelSet) endpoint.Spec {
 	if len(params) > 0 {
 		address += "?" + params.Encode()
 	}
-	spec := endpoint.Spec{URL: address, ExternalTier: string(labels["external_tier"])}
+	spec := endpoint.Spec{URL: address, ExternalTier: strings.ToLower(string(labels["external_tier"]))}
 	// The file may serve Prometheus too, where "role" often means something else.
 	if role := strings.ToLower(string(labels["role"])); engine.IsRole(role) {
 		spec.Role = role
