@@ -119,6 +119,7 @@ func TestOrderAndTargetsOfDumps(t *testing.T) {
 	)
 	stamped := func(n, seconds int) kit.Page { return page(n).Replace("\n", fmt.Sprintf(" %d\n", kit.Second(seconds))) }
 	other := func(n int) kit.Page { return page(n).Replace(`"m"`, `"other"`) }
+	scrapedAs := func(job string, p kit.Page) kit.Page { return p.Replace("{", `{instance="a:1",job="`+job+`",`) }
 	bySeries := strings.SplitAfter(string(stamped(10, 0)+stamped(15, 30)), "\n")
 	slices.Sort(bySeries)
 	checkFiles(t, map[string]filesCase{
@@ -139,10 +140,11 @@ func TestOrderAndTargetsOfDumps(t *testing.T) {
 		"headers": {folder{
 			"1": "# Timestamp: 2026-03-02T10:00:30+0000\n# Date: " + t0 + "# Pod: p\n" + page(12), "2": "# Timestamp: 2026-03-02T11:00:00+0100\n# Pod: p\n" + page(10),
 		}, "p: " + want(2, "in 30s"), ""},
-		"times on samples":    {folder{"z": stamped(10, 0), "a": stamped(15, 30)}, "run: " + want(5, "in 30s"), ""},
-		"series after series": {folder{"all": kit.Page(strings.Join(bySeries, ""))}, "all: " + want(5, "in 30s"), ""},
-		"an error among good": {folder{"m1": page(1), "m2": badGateway, "m3": page(4), "README": "notes\n"}, "m: " + want(3), ""},
-		"an archive":          {folder{"r.tgz": gzipped(folder{"../p_1772445600.gz": gzipped(page(1)), "p_1772445601": page(4), "._p_1772445601": "x"}.tarred())}, "p: " + want(3, "in 1s"), ""},
+		"times on samples":      {folder{"z": stamped(10, 0), "a": stamped(15, 30)}, "run: " + want(5, "in 30s"), ""},
+		"a job that is renamed": {folder{"all": scrapedAs("old", stamped(10, 0)+stamped(11, 15)) + scrapedAs("new", stamped(15, 30))}, "a:1: " + want(5, "in 30s"), ""},
+		"series after series":   {folder{"all": kit.Page(strings.Join(bySeries, ""))}, "all: " + want(5, "in 30s"), ""},
+		"an error among good":   {folder{"m1": page(1), "m2": badGateway, "m3": page(4), "README": "notes\n"}, "m: " + want(3), ""},
+		"an archive":            {folder{"r.tgz": gzipped(folder{"../p_1772445600.gz": gzipped(page(1)), "p_1772445601": page(4), "._p_1772445601": "x"}.tarred())}, "p: " + want(3, "in 1s"), ""},
 
 		"a loop":                     {folder{"loop": page(10) + page(20) + page(2)}, "loop: " + want(12, "restarts=1"), ""},
 		"a loop with dates":          {folder{"loop": t0 + page(10) + t1 + badGateway + t2 + page(14)}, "loop: " + want(4, "gap in 20s"), "1 line"},

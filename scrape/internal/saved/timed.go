@@ -35,7 +35,11 @@ func (ts timedSamples) dumps(f file) []*dump {
 	for _, instance := range slices.Sorted(maps.Keys(ts)) {
 		var open *dump
 		var began history.Time
-		for _, s := range ts[instance].Scrapes() {
+		scrapes := ts[instance].Scrapes()
+		if instance != "" {
+			scrapes = withoutRelabelling(scrapes)
+		}
+		for _, s := range scrapes {
 			if open == nil || s.At-began > moment || !fillIn(open.page.Values, s.Values) {
 				open, began = &dump{file: f, stamp: stamp{pod: instance}, page: s.Page}, s.At
 				dumps = append(dumps, open)
