@@ -122,7 +122,7 @@ func Explain(ctx context.Context, source history.Source, q Query) ([]figure.Work
 			if i < 0 {
 				i = len(workings)
 				workings = append(workings, figure.Working{
-					Ledger: plan.ledger, Why: plan.why, Recipe: plan.recipe, Narrowed: plan.narrowed,
+					Ledger: plan.ledger, Why: plan.why, Recipe: plan.recipe, Narrowed: plan.narrowed, ExternalTier: t.ExternalTier,
 					Off: plan.level.Off(), Rise: plan.rise.Engine().NewValues(),
 				})
 			}

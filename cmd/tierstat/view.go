@@ -14,6 +14,7 @@ import (
 	"tierstat/internal/board"
 	"tierstat/internal/endpoint"
 	"tierstat/internal/history"
+	"tierstat/internal/remote"
 	"tierstat/internal/session"
 	"tierstat/internal/text"
 	"tierstat/tui"
@@ -51,6 +52,10 @@ func (a *app) view(ctx context.Context, c config.Config, args []string) error {
 		return err
 	}
 	opts := board.Options{Source: source, Span: source.Span, Ledger: c.Ledger}
+	if len(args) == 0 && c.Prometheus != "" {
+		opts.Selection.TargetLabel = c.TargetLabel
+		opts.Selection.Matchers, _ = remote.ParseMatchers(c.Match) // opening the source has checked them
+	}
 	if source.Store != nil {
 		opts.Mark = func(ctx context.Context, m history.Mark) error {
 			_, _, err := source.Store.Mark(ctx, m)

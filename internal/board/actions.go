@@ -29,7 +29,9 @@ func (b *Board) Explain(ctx context.Context, s *Screen, group figure.Group, subj
 		return nil, err
 	}
 	workings, err := query.Explain(ctx, source, q)
-	return report.Explain(subject, row, workings, group), err
+	selection := b.opts.Selection
+	selection.Only = group
+	return report.Explain(subject, row, workings, selection), err
 }
 
 // CanMark reports whether the source keeps marks.

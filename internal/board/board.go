@@ -11,6 +11,7 @@ import (
 
 	"tierstat/internal/figure"
 	"tierstat/internal/history"
+	"tierstat/internal/report"
 	"tierstat/query"
 	"tierstat/scrape"
 )
@@ -21,6 +22,8 @@ type Options struct {
 	// Span, if it has ends, narrows the source.
 	Span   history.Span
 	Ledger string
+	// Selection is how a Prometheus source was narrowed, for the PromQL of explanations.
+	Selection report.Selection
 	// Mark is nil where the source cannot keep marks; Waiting, where this process does not scrape.
 	Mark    func(context.Context, history.Mark) error
 	Waiting func() []scrape.Status

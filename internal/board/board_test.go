@@ -2,10 +2,15 @@ package board
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"tierstat/internal/engine"
+	"tierstat/internal/figure"
 	"tierstat/internal/history"
+	"tierstat/internal/report"
 	kit "tierstat/internal/testkit"
 )
 
@@ -47,5 +52,26 @@ func TestARefreshReadsOnlyWhatIsNew(t *testing.T) {
 	kit.Expect(t, *s.History[99], "ok vllm/source device=5975 external=0 computed=5")
 	if source.points > 4 {
 		t.Errorf("one new scrape cost %d points", source.points)
+	}
+}
+
+func TestAnExplanationFollowsTheTargetsSettings(t *testing.T) {
+	pages := []kit.Page{kit.Source(kit.Traffic{}), kit.Source(kit.Traffic{Computed: 70, External: 30})}
+	source := kit.Record(t, pages, pages)
+	kit.Must(t, source.Register(history.Target{Name: "t0", Origin: history.Scraped, ExternalTier: "host"}, history.Target{Name: "t1", Origin: history.Scraped, Role: engine.Decode}))
+	b := New(Options{Source: source, Selection: report.Selection{TargetLabel: "pod", Matchers: []string{`job="llm"`}}})
+	s, err := b.Load(t.Context(), Request{Columns: 10})
+	kit.Must(t, err)
+	for band, wanted := range map[engine.Tier][]string{
+		engine.Host:     {"host = 30 ", `{source="external_kv_transfer",job="llm",pod="t0"}[1s])) / `},
+		engine.External: {"external = 0 "},
+	} {
+		sections, err := b.Explain(t.Context(), s, figure.Group{}, report.Subject{Band: band, IsBand: true})
+		kit.Must(t, err)
+		for _, want := range wanted {
+			if got := fmt.Sprint(sections); !strings.Contains(got, want) {
+				t.Errorf("%q is missing from %s", want, got)
+			}
+		}
 	}
 }

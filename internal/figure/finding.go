@@ -67,4 +67,6 @@ type Working struct {
 	Targets []string
 	// Narrowed says how external tokens were given a place, if they were.
 	Narrowed string
+	// ExternalTier is the targets' setting, if that is how.
+	ExternalTier string
 }

@@ -1,8 +1,10 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -10,6 +12,7 @@ import (
 
 	"tierstat/internal/engine"
 	"tierstat/internal/figure"
+	"tierstat/internal/history"
 	"tierstat/internal/text"
 )
 
@@ -27,8 +30,16 @@ type Subject struct {
 	IsBand bool
 }
 
+// Selection is which series a row's PromQL is to read.
+type Selection struct {
+	Only figure.Group
+	// TargetLabel and Matchers are those that a Prometheus source was opened with.
+	TargetLabel string
+	Matchers    []string
+}
+
 // Explain shows how a number of a row follows from the counters.
-func Explain(subject Subject, row figure.Row, workings []figure.Working, only figure.Group) []Section {
+func Explain(subject Subject, row figure.Row, workings []figure.Working, selection Selection) []Section {
 	sections := []Section{{Title: "Formula", Lines: formulas(subject, row)}}
 	if row.State != figure.OK {
 		sections[0].Lines = nonEmpty("There is no hit rate, because the state is "+row.State.String()+".", row.Note())
@@ -52,12 +63,16 @@ func Explain(subject Subject, row figure.Row, workings []figure.Working, only fi
 			lines = append(lines, "This ledger cannot see "+name+" by itself.")
 		}
 		if w.Narrowed != "" {
-			lines = append(lines, "Then "+w.Narrowed+".")
+			lines = append(lines, "Here "+w.Narrowed+".")
 		}
 		sections = append(sections, Section{Title: w.Ledger.Name + ", on " + text.List(w.Targets), Lines: lines})
 		if part != nil {
+			amongOthers := row.DecodeLeftOut > 0 || slices.ContainsFunc(workings, func(o figure.Working) bool {
+				return !slices.Equal(o.Targets, w.Targets) && o.Rise.Engine() == w.Rise.Engine()
+			})
+			matchers := selection.matchers(w, amongOthers)
 			sections = append(sections, Section{Title: "Nearest PromQL (increase() extrapolates, so it is not exact)", Query: true, Lines: []string{
-				promQL(part, w, row, only) + " / " + promQL(w.Recipe.Prompt, w, row, only),
+				promQL(part, w, row, matchers) + " / " + promQL(w.Recipe.Prompt, w, row, matchers),
 			}})
 		}
 	}
@@ -83,13 +98,18 @@ func formulas(subject Subject, r figure.Row) []string {
 // formula is the subject in a ledger's counters, or nil if the ledger cannot see it.
 func (s Subject) formula(w figure.Working) (name string, f engine.Sum) {
 	r := w.Recipe
-	switch {
+	place, placed := engine.TierNamed(w.ExternalTier)
+	switch placed = placed && w.Narrowed != ""; {
 	case !s.IsBand:
 		return "cached", r.Cached
 	case s.Band == engine.Computed:
 		return s.Band.String(), r.Prompt.Less(r.Cached)
 	case s.Band == engine.Unattributed:
 		return s.Band.String(), r.Cached.Less(slices.Concat(r.Tiers[:]...))
+	case placed && s.Band == place:
+		return s.Band.String(), slices.Concat(r.Tiers[place], r.Tiers[engine.External])
+	case placed && s.Band == engine.External:
+		return s.Band.String(), engine.Sum{}
 	}
 	return s.Band.String(), r.Tiers[s.Band]
 }
@@ -124,19 +144,33 @@ func equation(name string, f engine.Sum, rise engine.Values, result float64) str
 	return name + " = " + numbers + " = " + text.Count(result)
 }
 
-func promQL(f engine.Sum, w figure.Working, row figure.Row, only figure.Group) string {
+// matchers narrows PromQL to a working's streams. Its targets are named where other targets may have the same series.
+func (s Selection) matchers(w figure.Working, amongOthers bool) []string {
+	label, matchers := cmp.Or(s.TargetLabel, history.TargetLabel), slices.Clone(s.Matchers)
+	switch {
+	case s.Only.Target == "" && s.Only.Role == "" && !amongOthers:
+	case len(w.Targets) == 1:
+		matchers = append(matchers, fmt.Sprintf("%s=%q", label, w.Targets[0]))
+	default:
+		patterns := make([]string, len(w.Targets))
+		for i, name := range w.Targets {
+			patterns[i] = regexp.QuoteMeta(name)
+		}
+		matchers = append(matchers, fmt.Sprintf("%s=~%q", label, strings.Join(patterns, "|")))
+	}
+	if s.Only.Model != "" {
+		matchers = append(matchers, fmt.Sprintf("%s=%q", w.Rise.Engine().ModelLabel(), s.Only.Model))
+	}
+	return matchers
+}
+
+func promQL(f engine.Sum, w figure.Working, row figure.Row, narrowing []string) string {
 	window := "$__range"
 	if row.Span.From != 0 {
 		window = model.Duration(row.Span.Length()).String()
 	}
 	expression, terms := join(f, w.Rise, func(m *engine.Metric) string {
-		matchers := nonEmpty(m.Matcher())
-		if only.Target != "" {
-			matchers = append(matchers, fmt.Sprintf("instance=%q", only.Target))
-		}
-		if only.Model != "" {
-			matchers = append(matchers, fmt.Sprintf("%s=%q", m.Engine.ModelLabel(), only.Model))
-		}
+		matchers := append(nonEmpty(m.Matcher()), narrowing...)
 		selector := m.WireName()
 		if len(matchers) > 0 {
 			selector += "{" + strings.Join(matchers, ",") + "}"
