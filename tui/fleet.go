@@ -56,7 +56,7 @@ func (*fleet) keys() []key.Binding {
 
 func (f *fleet) ask(r *board.Request) { r.By = groupings[f.grouping].by }
 
-func nameOf(g figure.Group) string { return text.Clean(cmp.Or(g.Label(), "(none)")) }
+func nameOf(g figure.Group) string { return text.Clean(cmp.Or(g.Label(), figure.None)) }
 
 // rows are the groups that pass the filter, in order.
 func (f *fleet) rows(c canvas) []*board.Group {
@@ -85,7 +85,7 @@ func (f *fleet) press(k tea.KeyPressMsg, c canvas) (tea.Msg, bool) {
 	rows := f.rows(c)
 	var chosen figure.Group
 	if len(rows) > 0 {
-		chosen = c.Only.With(rows[f.selected.index].Key)
+		chosen = c.Only.With(rows[f.selected.index].Key.Filter(c.By))
 	}
 	switch {
 	case key.Matches(k, keys.sort):

@@ -2,6 +2,7 @@ package tui
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"charm.land/lipgloss/v2"
 
 	"tierstat/internal/board"
+	"tierstat/internal/engine"
 	"tierstat/internal/history"
 	kit "tierstat/internal/testkit"
 )
@@ -51,6 +53,22 @@ func TestALateExplanationDoesNotCoverAnotherView(t *testing.T) {
 	m.press(tea.KeyPressMsg{Code: '2', Text: "2"})
 	if m.Update(late()); m.pager != nil {
 		t.Error("an explanation opened over the fleet")
+	}
+}
+
+func TestEnterNarrowsToTheTargetsWithoutARole(t *testing.T) {
+	source := kit.Record(t,
+		[]kit.Page{kit.Source(kit.Traffic{}), kit.Source(kit.Traffic{Computed: 7, Device: 3})},
+		[]kit.Page{kit.SGLang(kit.Traffic{}, engine.Prefill), kit.SGLang(kit.Traffic{Computed: 500}, engine.Prefill)})
+	m := newModel(t.Context(), Options{Board: board.New(board.Options{Source: source}), Interval: time.Second})
+	m.width, m.height = 80, 24
+	for _, k := range []tea.KeyPressMsg{{Code: '2', Text: "2"}, {Code: 'b', Text: "b"}, {Code: 'b', Text: "b"}, {Code: tea.KeyEnter}} {
+		m.press(k)
+		m.loading = false
+		m.Update(m.load()())
+	}
+	if got := m.screen.Figures.Prompt(); got != 10 || !strings.Contains(m.frame, "only (none)") {
+		t.Errorf("%v prompt tokens, want 10:\n%s", got, m.frame)
 	}
 }
 

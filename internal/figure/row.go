@@ -45,9 +45,24 @@ const (
 // Group names a row. As a filter, its empty fields match anything.
 type Group struct{ Target, Model, Rank, Engine, Role string }
 
+// None, in a filter, matches the streams that have no model or no role.
+const None = "(none)"
+
+// Filter passes the members of the row that g names under a grouping.
+func (g Group) Filter(by By) Group {
+	switch by {
+	case ByModel:
+		g.Model = cmp.Or(g.Model, None)
+	case ByRole:
+		g.Role = cmp.Or(g.Role, None)
+	default:
+	}
+	return g
+}
+
 // Matches reports whether o passes g as a filter.
 func (g Group) Matches(o Group) bool {
-	is := func(want, got string) bool { return want == "" || want == got }
+	is := func(want, got string) bool { return want == "" || want == cmp.Or(got, None) }
 	return is(g.Target, o.Target) && is(g.Model, o.Model) && is(g.Rank, o.Rank) && is(g.Engine, o.Engine) && is(g.Role, o.Role)
 }
 

@@ -148,7 +148,7 @@ func equation(name string, f engine.Sum, rise engine.Values, result float64) str
 func (s Selection) matchers(w figure.Working, amongOthers bool) []string {
 	label, matchers := cmp.Or(s.TargetLabel, history.TargetLabel), slices.Clone(s.Matchers)
 	switch {
-	case s.Only.Target == "" && s.Only.Role == "" && !amongOthers:
+	case s.Only.Target == "" && s.Only.Role == "" && s.Only.Model != figure.None && !amongOthers:
 	case len(w.Targets) == 1:
 		matchers = append(matchers, fmt.Sprintf("%s=%q", label, w.Targets[0]))
 	default:
@@ -158,7 +158,7 @@ func (s Selection) matchers(w figure.Working, amongOthers bool) []string {
 		}
 		matchers = append(matchers, fmt.Sprintf("%s=~%q", label, strings.Join(patterns, "|")))
 	}
-	if s.Only.Model != "" {
+	if s.Only.Model != "" && s.Only.Model != figure.None {
 		matchers = append(matchers, fmt.Sprintf("%s=%q", w.Rise.Engine().ModelLabel(), s.Only.Model))
 	}
 	return matchers
