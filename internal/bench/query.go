@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/prometheus/tsdb"
 	"github.com/prometheus/prometheus/tsdb/fileutil"
 
+	"tierstat/internal/board"
 	"tierstat/internal/engine"
 	"tierstat/internal/figure"
 	"tierstat/internal/history"
@@ -114,4 +115,28 @@ func (b *bench) month() {
 	}
 	result("the last minute of 2 targets, from the program's start to its exit", "%s in a store of 1 hour, %s in one of 30 days: %.2f times",
 		times[0], times[1], float64(times[1])/float64(times[0]))
+}
+
+// week times the queries behind the dashboard's keys. A key's own frame does not wait for them.
+func (b *bench) week() {
+	reader := must(store.OpenReader(b.feed("week", 8, 7*day, func(time.Duration, []history.Page) {})))
+	request := board.Request{Columns: 200, Window: time.Hour}
+	var shown *board.Board
+	var screen *board.Screen
+	first := median(11, func() {
+		shown = board.New(board.Options{Source: reader})
+		screen = must(shown.Load(b.ctx, request))
+	})
+	request.At = screen.Held.To
+	cursor := median(41, func() {
+		request.At = request.At.Add(-screen.Step)
+		must(shown.Load(b.ctx, request))
+	})
+	request.Step = screen.Step
+	zoom := median(9, func() {
+		request.Step = (request.Step / 2).Round(time.Second)
+		must(shown.Load(b.ctx, request))
+	})
+	result("the dashboard's figures on a week of 8 targets, 200 columns", "the whole week %s, a move of the cursor %s, a zoom %s", first, cursor, zoom)
+	check(reader.Close())
 }
