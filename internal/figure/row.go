@@ -45,7 +45,7 @@ const (
 // Group names a row. As a filter, its empty fields match anything.
 type Group struct{ Target, Model, Rank, Engine, Role string }
 
-// None, in a filter, matches the streams that have no model or no role.
+// None is the filter for streams that have no model or no role.
 const None = "(none)"
 
 // Filter passes the members of the row that g names under a grouping.
