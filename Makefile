@@ -25,7 +25,7 @@ fuzz:
 	go test ./scrape/internal/expo -run '^$$' -fuzz FuzzDecoder -fuzztime 1m
 	go test ./scrape -run '^$$' -fuzz FuzzFiles -fuzztime 1m
 
-# PARTS narrows it: record, dashboard, day, week, month, log.
+# PARTS narrows it: record, steady, dashboard, day, week, month, log.
 bench: build
 	go run ./internal/bench ./tierstat $(PARTS)
 

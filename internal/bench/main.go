@@ -1,6 +1,6 @@
 // Bench measures a built tierstat beside Prometheus and VictoriaMetrics, on Linux, and prints the results as Markdown.
 //
-//	bench TIERSTAT [record|dashboard|day|week|month|log]...
+//	bench TIERSTAT [record|steady|dashboard|day|week|month|log]...
 package main
 
 import (
@@ -20,7 +20,7 @@ type bench struct {
 func main() {
 	log.SetFlags(log.Ltime)
 	if len(os.Args) < 2 {
-		log.Fatal("usage: bench TIERSTAT [record|dashboard|day|week|month|log]...")
+		log.Fatal("usage: bench TIERSTAT [record|steady|dashboard|day|week|month|log]...")
 	}
 	// Ending the context kills whatever a failed measurement has left running.
 	ctx, cancel := context.WithCancel(context.Background())
@@ -31,7 +31,7 @@ func main() {
 	for _, part := range []struct {
 		name string
 		run  func()
-	}{{"record", b.record}, {"dashboard", b.dashboard}, {"day", b.day}, {"week", b.week}, {"month", b.month}, {"log", b.log}} {
+	}{{"record", b.record}, {"steady", b.steady}, {"dashboard", b.dashboard}, {"day", b.day}, {"week", b.week}, {"month", b.month}, {"log", b.log}} {
 		if len(os.Args) == 2 || slices.Contains(os.Args[2:], part.name) {
 			log.Println("measuring", part.name)
 			part.run()

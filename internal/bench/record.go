@@ -118,15 +118,9 @@ func (b *bench) record() {
 	f, stop := b.serve(200)
 	result("one page", "%d kB", len(*f.pages[0].Load())/1000)
 	own := b.recordWithTierstat(f)
-	check(os.WriteFile(filepath.Join(b.dir, "peer.yml"), fmt.Appendf(nil, `scrape_configs:
-  - job_name: llm
-    scrape_interval: 1s
-    file_sd_configs: [{files: [targets.json]}]
-    metric_relabel_configs: [{source_labels: [__name__], action: keep, regex: '%s'}]
-`, keptNames(*f.pages[0].Load())), 0o644))
-	prometheus := f.watch(b.started("prometheus", "--config.file=peer.yml", "--storage.tsdb.path=prometheus", "--web.listen-address=127.0.0.1:0"))
+	prometheus := f.watch(b.prometheus(f))
 	result("record 200 targets: Prometheus", "%s", prometheus)
-	victoria := f.watch(b.started("victoria-metrics", "-promscrape.config=peer.yml", "-storageDataPath=victoria", "-httpListenAddr=127.0.0.1:0"))
+	victoria := f.watch(b.victoria(f))
 	result("record 200 targets: VictoriaMetrics", "%s", victoria)
 	result("record 200 targets: the better peer over tierstat", "%.1f times the CPU, %.1f times the memory",
 		float64(min(prometheus.cpu, victoria.cpu))/float64(own.cpu), min(prometheus.peak, victoria.peak)/own.peak)
@@ -136,6 +130,42 @@ func (b *bench) record() {
 		b.recordWithTierstat(f)
 		stop()
 	}
+}
+
+// steady runs the three scrapers side by side, until tierstat has sealed two blocks.
+func (b *bench) steady() {
+	const length = 25 * time.Minute
+	f, stop := b.serve(200)
+	defer stop()
+	scrapers := []*exec.Cmd{b.started(b.tierstat, "record", "--targets-file", "targets.json", "--store", "steady"), b.prometheus(f), b.victoria(f)}
+	time.Sleep(length)
+	for _, cmd := range scrapers {
+		result("record 200 targets for 25 minutes: "+filepath.Base(cmd.Path), "%.1f%% of a core, %.0f MiB",
+			100*cpuTime(cmd.Process.Pid).Seconds()/length.Seconds(), memory(cmd.Process.Pid, "VmHWM"))
+		check(cmd.Process.Signal(os.Interrupt))
+		check(cmd.Wait())
+	}
+}
+
+func (b *bench) prometheus(f *fleet) *exec.Cmd {
+	return b.started("prometheus", "--config.file="+b.peerConfig(f), "--storage.tsdb.path="+must(os.MkdirTemp(b.dir, "")), "--web.listen-address=127.0.0.1:0")
+}
+
+func (b *bench) victoria(f *fleet) *exec.Cmd {
+	return b.started("victoria-metrics", "-promscrape.config="+b.peerConfig(f), "-storageDataPath="+must(os.MkdirTemp(b.dir, "")), "-httpListenAddr=127.0.0.1:0")
+}
+
+// peerConfig writes a file of its own for each peer, since one may be reading while the next is started.
+func (b *bench) peerConfig(f *fleet) (path string) {
+	file := must(os.CreateTemp(b.dir, "*.yml"))
+	must(fmt.Fprintf(file, `scrape_configs:
+  - job_name: llm
+    scrape_interval: 1s
+    file_sd_configs: [{files: [targets.json]}]
+    metric_relabel_configs: [{source_labels: [__name__], action: keep, regex: '%s'}]
+`, keptNames(*f.pages[0].Load())))
+	check(file.Close())
+	return file.Name()
 }
 
 // keptNames is the shortest keep-list that gives a peer the series that tierstat keeps of a page.
