@@ -159,6 +159,68 @@ func TestOrderAndTargetsOfDumps(t *testing.T) {
 	})
 }
 
+func TestNamesOfDumps(t *testing.T) {
+	pairs := "gpu1: " + want(1) + "\ngpu2: " + want(2)
+	twoServers := func(pattern, first, second string) folder {
+		name := func(when, server string) string { return fmt.Sprintf(pattern, when, server) }
+		return folder{name(first, "gpu1"): page(10), name(second, "gpu1"): page(11), name(first, "gpu2"): page(500), name(second, "gpu2"): page(502)}
+	}
+	timedPair := func(first, second string) filesCase {
+		return filesCase{folder{fmt.Sprintf(first, 1772445600): page(10), fmt.Sprintf(second, 1772445660): page(15)}, "run: " + want(5, "in 1m0s"), ""}
+	}
+	checkFiles(t, map[string]filesCase{
+		"dots":                     {twoServers("%[2]s.%[1]s.txt", "pre", "post"), pairs, ""},
+		"the server as extension":  {twoServers("%s.%s", "before", "after"), pairs, ""},
+		"the running number first": {twoServers("%s_%s.txt", "001", "002"), "gpu1: " + want(1) + "\ngpu2: " + want(2), ""},
+		"dots after the time":      {twoServers("%s.%s.prom", "1772445600", "1772445660"), "gpu1: " + want(1, "in 1m0s") + "\ngpu2: " + want(2, "in 1m0s"), ""},
+		"one stamp for a pair":     {folder{"m_1772445600_after": page(15), "m_1772445600_before": page(10)}, "m: " + want(5), "smallest first"},
+		"one stamp for each run": {
+			folder{"m_1772445600_after": page(15), "m_1772445600_before": page(10), "m_1772445660_after": page(19), "m_1772445660_before": page(15)}, "m: " + want(9, "in 1m0s"), ""},
+		"camel case":            timedPair("metricsBefore_%d", "metricsAfter_%d"),
+		"glued words":           timedPair("prerun_%d", "postrun_%d"),
+		"start and stop":        timedPair("start_%d", "stop_%d"),
+		"labels after the time": timedPair("%d_cold.txt", "%d_warm.txt"),
+		"servers after the time": {
+			folder{"1772445600_a": page(10).With("process_start_time_seconds", 1), "1772445601_b": page(15).With("process_start_time_seconds", 2)},
+			"a: " + want(10) + "\nb: " + want(15), "since the server started"},
+		"a failed half":       {folder{"before.txt": `{"error":"Unauthorized"}`, "after.txt": page(3)}, "after: " + want(3), "before.txt (1 line"},
+		"a store among dumps": {folder{"s/tierstat.json": `{"format": 1}`, "a": page(3)}, "a: " + want(3), "/s (a tierstat store"},
+	})
+}
+
+func TestLoopsKeepTheirOrderAndServers(t *testing.T) {
+	at := func(seconds int) kit.Page { return kit.Page(fmt.Sprintln(int64(kit.Second(seconds)) / 1000)) }
+	const a, b = "== a ==\n", "### b:8000\n"
+	checkFiles(t, map[string]filesCase{
+		"the clock goes back":   {folder{"l": at(0) + page(10) + at(20) + page(11) + at(15) + page(12) + at(30) + page(14)}, "l: " + want(4, "in 30s"), "clock goes back"},
+		"joined in wrong order": {folder{"l": at(30) + page(14) + at(0) + page(10)}, "l: " + want(4, "in 30s"), ""},
+		"headings":              {folder{"l": a + page(10) + b + page(50) + a + page(11) + b + page(52)}, "a: " + want(1) + "\nb:8000: " + want(2), "names above its pages"},
+		"headings and dates": {
+			folder{"l": at(0) + a + page(10) + at(0) + b + page(50) + at(9) + a + page(11) + at(9) + b + page(52)}, "a: " + want(1, "in 9s") + "\nb:8000: " + want(2, "in 9s"), ""},
+		"headings of moments": {folder{"l": "before\n" + page(10) + "after\n" + page(11) + "before\n" + page(11) + "after\n" + page(15)}, "l: " + want(5), ""},
+		"no headings":         {folder{"l": page(10) + page(50) + page(11) + page(52)}, "l: " + want(92, "restarts=1"), "# Pod: NAME"},
+	})
+}
+
+func TestDumpsOfTheSameTrafficCountOnce(t *testing.T) {
+	const skipped = "the same counters"
+	timed := func(n int) kit.Page { return page(n).Plus("time_to_first_token_seconds_sum", float64(n)*0.0137) }
+	pair := folder{"before": page(10), "after": page(15)}
+	checkFiles(t, map[string]filesCase{
+		"a pair around a loop":      {folder{"before": page(10), "after": page(15), "loop": page(10) + page(12) + page(15)}, "loop: " + want(5), skipped},
+		"a pair that outlasts it":   {folder{"before": timed(10), "after": timed(19), "loop": timed(10) + timed(12) + timed(15)}, "run: " + want(9), skipped},
+		"a last dump beside a loop": {folder{"final": page(15), "loop": page(10) + page(12) + page(15)}, "loop: " + want(5), skipped},
+		"an earlier copy":           {folder{"a": page(10) + page(12), "b": page(10) + page(12) + page(15)}, "b: " + want(5), skipped},
+		"a folder and its archive":  {folder{"r/before": page(10), "r/after": page(15), "r.tar": pair.tarred()}, "r: " + want(5), skipped},
+		"runs that follow": {
+			folder{"a/before": timed(10), "a/after": timed(15), "b/before": timed(15), "b/after": timed(17)}, "a: " + want(5) + "\nb: " + want(2), ""},
+		"replicas under one load": {
+			folder{"a_before": page(10), "a_after": page(15), "b_before": page(10), "b_after": page(15)}, "a: " + want(5) + "\nb: " + want(5), ""},
+		"replicas after one warm-up": {
+			folder{"a/before": page(10), "a/after": page(15), "b/before": page(10), "b/after": page(17)}, "a: " + want(5) + "\nb: " + want(7), ""},
+	})
+}
+
 func batch(second int, tags string, fresh, cached int, tiers string) kit.Page {
 	return kit.Page(fmt.Sprintf("[%s%s] Prefill batch, #new-seq: 1, #new-token: %d, #cached-token: %d, %stoken usage: 0.02, #queue-req: 0\n",
 		kit.Second(second).Std().Format(time.DateTime), tags, fresh, cached, tiers))
@@ -180,7 +242,10 @@ func TestSGLangLogs(t *testing.T) {
 		"ranks":             {folder{"s.log": batch(0, " DP0 PP0 TP0", 10, 100, "") + batch(0, " DP0 PP1 TP0", 10, 100, "") + batch(5, ".250 DP1 PP0 TP4", 20, 200, "")}, both, ""},
 		"tiers": {folder{"s.log": batch(0, "", 10, 100, tiers(60, 40)) + batch(1, "", 10, 0, tiers(60, 40)) + batch(5, "", 5, 9, tiers(0, 2)+"#cached-token-storage: 7, ")},
 			"s: ok sglang/log device=60 host=42 external=7 computed=25 in 5s", ""},
-		"a copy": {folder{"s.log": first + second, "s.log.gz": gzipped(first + second)}, both, "skipping"},
+		"a copy":         {folder{"s.log": first + second, "s.log.gz": gzipped(first + second)}, both, "skipping"},
+		"a grepped copy": {folder{"s.log": "Starting\n" + first + second, "t.txt": first + second}, both, "skipping"},
+		"an earlier copy": {folder{"a.log": kit.Page(strings.Repeat(string(first), 60)), "s.log": kit.Page(strings.Repeat(string(first), 70))},
+			"s: ok sglang/log unattributed=7000 computed=700 in 0s", "skipping the log"},
 	})
 
 	source, _, err := folder{"s.log": first + batch(7200, "", 1, 1, "")}.read(t)

@@ -255,6 +255,7 @@ func TestANameThatMovesBetweenRunsStartsAfresh(t *testing.T) {
 		scraper.AwaitFirst(t.Context())
 		scraper.ScrapeNow(t.Context())
 		scraper.Stop()
+		time.Sleep(5 * time.Millisecond) // a gap needs a length
 	}
 	kit.Expect(t, kit.Total(t, recording), want(117, "gap"))
 }

@@ -103,6 +103,9 @@ func (t Target) Updated(newer Target) Target {
 	return newer
 }
 
+// ManifestName is the file by which a store's folder is known.
+const ManifestName = "tierstat.json"
+
 // Mark is a named moment. It starts a phase that lasts until the next mark.
 type Mark struct {
 	Name string `json:"name"`

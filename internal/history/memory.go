@@ -103,7 +103,9 @@ func (m *Memory) Catalog(context.Context) (Catalog, error) {
 		t := m.targets[name]
 		c.Targets = append(c.Targets, t.Target)
 		if n := len(t.points); n > 0 {
-			c.Cover(Span{t.points[0].Tried, t.points[n-1].Tried})
+			untimed := len(m.until(name, firstReal-1))
+			c.Cover(Span{t.points[min(untimed, n-1)].Tried, t.points[n-1].Tried})
+			c.Span.From = min(c.Span.From, t.points[0].Tried)
 		}
 	}
 	return c, nil

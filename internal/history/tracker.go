@@ -137,6 +137,20 @@ func (p Page) Lacks(before Page) bool {
 	return lacks
 }
 
+// Restarted reports whether a counter of p is lower than in before, or the process is another.
+func (p Page) Restarted(before Page) bool {
+	if onlyRose(before, p) {
+		return false
+	}
+	now := p.samples()
+	for key, was := range before.samples() {
+		if is, present := now[key]; present && was.resetTo(is.value) {
+			return true
+		}
+	}
+	return false
+}
+
 func (s sample) resetTo(value float64) bool {
 	return value < s.value || s.series.Metric == engine.StartTime && value != s.value
 }

@@ -65,7 +65,10 @@ func Parse(s string) (Moment, error) {
 	for kind, layouts := range map[kind][]string{absolute: absoluteLayouts, timeOfDay: clockLayouts} {
 		for _, layout := range layouts {
 			if t, err := time.ParseInLocation(layout, strings.ToUpper(s), time.Local); err == nil {
-				return Moment{kind: kind, at: t}, nil
+				if t, known := Zoned(t); known {
+					return Moment{kind: kind, at: t}, nil
+				}
+				return Moment{}, fmt.Errorf("the zone in %q could be several; write its offset, as in 2026-12-25T14:30:00+08:00", s)
 			}
 		}
 	}

@@ -226,6 +226,8 @@ func (r *reader) parse(f file, decoded io.Reader) error {
 		r.passOver(f, "not text", false)
 	case has("\r") && !has("\n"): // as Excel's "CSV (Macintosh)" ends its lines
 		return r.parse(f, transform.NewReader(content, returnsToNewlines))
+	case object && path.Base(f.path) == history.ManifestName && has(`"format"`):
+		r.passOver(file{path: path.Dir(f.path)}, "a tierstat store, which must be given by itself: unpacked, and without NAME=", true)
 	case object && has(`"endpoint_url"`) && has(`"timestamp_ns"`) && has(`"metrics"`):
 		return r.aiperfLines(f, content)
 	case object && (has(`"endpoints_configured"`) || has(`"endpoint_url"`) && has(`"series"`)):

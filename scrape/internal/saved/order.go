@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -14,10 +13,79 @@ import (
 	"tierstat/internal/text"
 )
 
-func (r *reader) orderWithoutTimes(dumps []*dump, name string) {
-	if !slices.ContainsFunc(dumps, func(d *dump) bool { return d.path != dumps[0].path }) {
-		return // one file keeps its own order
+func good(dumps []*dump) []*dump {
+	return slices.DeleteFunc(slices.Clone(dumps), func(d *dump) bool { return d.failure != "" })
+}
+
+func oneFile(dumps []*dump) bool {
+	return !slices.ContainsFunc(dumps, func(d *dump) bool { return d.path != dumps[0].path })
+}
+
+// breaks counts the restarts that it takes to explain dumps in that order.
+func breaks(dumps []*dump) (n int) {
+	dumps = good(dumps)
+	for i := 1; i < len(dumps); i++ {
+		if dumps[i].page.Restarted(dumps[i-1].page) {
+			n++
+		}
 	}
+	return n
+}
+
+// byTime sorts a copy. Files of one time, as when a script takes its stamp once, go by their counters.
+func byTime(dumps []*dump) []*dump {
+	sorted := slices.Clone(dumps)
+	slices.SortStableFunc(sorted, func(a, b *dump) int {
+		if a.at != b.at || a.path == b.path {
+			return cmp.Compare(a.at, b.at)
+		}
+		return cmp.Or(cmp.Compare(a.started(), b.started()), cmp.Compare(a.counted(), b.counted()))
+	})
+	return sorted
+}
+
+// inOrder returns a target's dumps as they were taken. Either all of them have a time afterwards, or none.
+func (r *reader) inOrder(dumps []*dump, name string) []*dump {
+	oneTime := len(good(dumps)) > 1 && !slices.ContainsFunc(dumps, func(d *dump) bool { return d.at != dumps[0].at })
+	if oneTime || slices.ContainsFunc(dumps, func(d *dump) bool { return d.at == 0 }) {
+		dumps = good(dumps)
+		for _, d := range dumps {
+			d.at = 0
+		}
+		if !oneFile(dumps) {
+			r.orderWithoutTimes(dumps, name)
+		}
+		return dumps
+	}
+	sorted := byTime(dumps)
+	if oneFile(dumps) && !slices.Equal(sorted, dumps) && breaks(dumps) < breaks(sorted) {
+		r.Note("the clock goes back in " + dumps[0].path + ", so the file's own order is kept: totals are exact, but steps near that moment are not")
+		return dumps
+	}
+	return sorted
+}
+
+// recordOf turns dumps that are in order into scrapes.
+func (r *reader) recordOf(dumps []*dump, name string) *record {
+	rec := &record{Target: history.Target{Name: name, Origin: history.Dumps}}
+	r.dropIncomplete(dumps)
+	for i, d := range dumps {
+		s := history.Scrape{At: cmp.Or(d.at, placeholder(i)), Page: d.page, Failure: d.failure}
+		if i > 0 {
+			s.At = max(s.At, rec.scrapes[i-1].At+1)
+		}
+		rec.scrapes = append(rec.scrapes, s)
+	}
+	if first := dumps[0]; len(good(dumps)) == 1 {
+		rec.Origin = history.Lifetime
+		rec.scrapes = fromZero(slices.DeleteFunc(rec.scrapes, func(s history.Scrape) bool { return s.Failure != "" }))
+	} else if oneFile(dumps) && first.pod == "" && breaks(dumps) > 0 {
+		r.Note("the counters in " + first.path + " start again, which is read as a restart; if it holds several servers, put a line \"# Pod: NAME\" before each page")
+	}
+	return rec
+}
+
+func (r *reader) orderWithoutTimes(dumps []*dump, name string) {
 	how, shared := "the numbers in their names", sharedCounts(dumps)
 	if numbers, ok := runningNumbers(dumps); ok {
 		slices.SortStableFunc(dumps, func(a, b *dump) int { return slices.Compare(numbers[a.path], numbers[b.path]) })
@@ -31,7 +99,7 @@ func (r *reader) orderWithoutTimes(dumps []*dump, name string) {
 	for _, d := range dumps {
 		files = append(files, path.Base(d.path))
 	}
-	r.Note(fmt.Sprintf("the dumps of %s have no times, so they are ordered by %s: %s", name, how, text.List(slices.Compact(files))))
+	r.Note(fmt.Sprintf("the dumps of %s have no times that tell them apart, so they are ordered by %s: %s", name, how, text.List(slices.Compact(files))))
 
 	first, last := dumps[0], dumps[len(dumps)-1]
 	_, firstIsEarly, firstSays := withoutMoment(stem(first.path))
@@ -43,8 +111,6 @@ func (r *reader) orderWithoutTimes(dumps []*dump, name string) {
 		r.Note("their names suggest the opposite order; if the server restarted between them, give " + first.path + " alone")
 	}
 }
-
-var digits = regexp.MustCompile(`\d{1,19}`)
 
 // runningNumbers returns the numbers in each file's path, if every path has as many and no two have the same.
 func runningNumbers(dumps []*dump) (numbers map[string][]uint64, ok bool) {
@@ -109,7 +175,7 @@ func (d *dump) counted() float64 {
 
 // dropIncomplete turns a dump that was cut short into a failed scrape, so that it is not taken for a restart.
 func (r *reader) dropIncomplete(dumps []*dump) {
-	good := slices.DeleteFunc(slices.Clone(dumps), func(d *dump) bool { return d.failure != "" })
+	good := good(dumps)
 	for i, previous := 1, 0; i < len(good); i++ {
 		d, before := good[i], good[previous].page
 		page := d.page

@@ -77,6 +77,7 @@ type reader struct {
 	seen       map[string]bool
 	files      int
 	dumps      []*dump
+	strays     []*dump // files without metrics, time or pod
 	values     int
 	found      []*found
 	passedOver []string // each with its reason

@@ -32,7 +32,15 @@ type logReader struct {
 
 	at        history.Time
 	lastStamp []byte
+	// opening is the state after the first lines, by which an earlier copy of the log is known.
+	opening []string
 }
+
+// openingLines is more than replicas have in common from their warm-up.
+const openingLines = 50
+
+// state is the same for logs with the same batches, whatever other lines they have.
+func (l *logReader) state() string { return fmt.Sprint(l.lines, l.at, l.totals) }
 
 type logCounter int
 
@@ -81,6 +89,9 @@ func (l *logReader) batch(prefix, fields []byte, whole bool) {
 	if !ok || rank == nil {
 		l.unreadable++
 		return
+	}
+	if l.lines == openingLines {
+		l.opening = []string{l.state()}
 	}
 	l.lines++
 	l.add(rank, newTokens, b.fresh)
@@ -231,7 +242,7 @@ func (l *logReader) snapshot() {
 	}
 }
 
-func (r *reader) addLog(f file, l *logReader, digest string) {
+func (r *reader) addLog(f file, l *logReader) {
 	if l.at == 0 {
 		l.at = placeholder(0)
 	}
@@ -243,5 +254,5 @@ func (r *reader) addLog(f file, l *logReader, digest string) {
 		r.Note(fmt.Sprintf("%s is long, so its times are exact to %s; its totals are exact", f.path, text.Duration(l.period.Sub(0))))
 	}
 	rec := &record{Target: history.Target{Name: nameOf(stem(f.path)), Origin: history.Log}, fallback: f.path, scrapes: fromZero(l.scrapes)}
-	r.found = append(r.found, &found{file: f, kind: logKind, records: []*record{rec}, runs: []string{digest}})
+	r.found = append(r.found, &found{file: f, kind: logKind, records: []*record{rec}, runs: append(l.opening, l.state()), rank: -l.lines})
 }

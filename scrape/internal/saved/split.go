@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -28,6 +27,8 @@ type dump struct {
 	failure string
 	// suffix is what follows the time in the file's name.
 	suffix string
+	// heading is the last lone word above the page.
+	heading string
 	// appended is set if the file holds several; cut, if it ends in this dump without a newline.
 	appended, cut bool
 }
@@ -59,6 +60,7 @@ type splitter struct {
 
 	// A pod holds until the next is named. The label of the last date tells a second header from the next dump.
 	lastPod, lastLabel string
+	lastHeading        []byte
 
 	samples, others, dateTries int
 }
@@ -91,7 +93,9 @@ func (s *splitter) line(line []byte, whole bool) (expo.Kind, error) {
 			return kind, s.timed.add(s.reader, sample)
 		}
 		err := s.add(sample)
-		s.current.cut = !whole
+		if s.current.cut = !whole; s.gathered == 1 {
+			s.current.heading, s.lastHeading = string(s.lastHeading), s.lastHeading[:0]
+		}
 		return kind, err
 	case expo.Other:
 		s.others++
@@ -101,6 +105,7 @@ func (s *splitter) line(line []byte, whole bool) (expo.Kind, error) {
 		if dated, err := s.date(line); dated {
 			return expo.Comment, err
 		}
+		s.heading(line)
 		if s.current.at != 0 && s.gathered == 0 { // an error's body often has no newline, so the next date is on its line
 			_, err := s.date(dateAtEnd(line, s.current.at))
 			return kind, err
@@ -135,7 +140,10 @@ func (s *splitter) comment(line []byte) error {
 		s.lastPod = s.current.pod
 		return nil
 	}
-	_, err := s.date(line)
+	dated, err := s.date(line)
+	if !dated {
+		s.heading(line)
+	}
 	return err
 }
 
@@ -237,6 +245,7 @@ func (s *splitter) finish(digest string) error {
 		return err
 	}
 	s.shiftTrailingDates()
+	s.partByHeadings()
 	s.partRounds()
 	timed := s.timed.dumps(f)
 	if timed != nil {
@@ -260,42 +269,6 @@ func (s *splitter) finish(digest string) error {
 	return nil
 }
 
-// shiftTrailingDates handles a loop that prints the date after each page, not before.
-func (s *splitter) shiftTrailingDates() {
-	n := len(s.done)
-	if n < 2 || s.done[0].at != 0 || s.done[n-1].failure == "" {
-		return
-	}
-	for i := range n - 1 {
-		s.done[i].at = s.done[i+1].at
-	}
-	s.done = s.done[:n-1]
-}
-
-// partRounds handles a loop that prints the date once and then fetches several servers.
-func (s *splitter) partRounds() {
-	var rounds [][]*dump
-	servers := 0
-	for _, d := range s.done {
-		if d.pod != "" || d.at == 0 && rounds == nil {
-			return
-		} else if d.at != 0 {
-			rounds = append(rounds, nil)
-		}
-		rounds[len(rounds)-1] = append(rounds[len(rounds)-1], d)
-		servers = max(servers, len(rounds[len(rounds)-1]))
-	}
-	whole := slices.DeleteFunc(slices.Clone(rounds), func(round []*dump) bool { return len(round) < servers })
-	if servers < 2 || len(whole) < 2 || 2*len(whole) < len(rounds) {
-		return
-	}
-	s.done = slices.Concat(whole...)
-	for i, d := range s.done {
-		d.at, d.pod = whole[i/servers][0].at, fmt.Sprintf("%s-%d", nameOf(stem(d.path)), i%servers+1)
-	}
-	s.Note(fmt.Sprintf("%s has %d pages after each date, which are read as %[2]d servers; %d of its %d rounds have them all", s.done[0].path, servers, len(whole), len(rounds)))
-}
-
 // noCounters keeps a metrics page without cache series. Given by name, it reads as an unsupported server.
 func (s *splitter) noCounters() {
 	if d := s.current; d.named {
@@ -307,9 +280,10 @@ func (s *splitter) noCounters() {
 
 // failedDump keeps a file without metrics, which may be a failed scrape among good ones.
 func (r *reader) failedDump(f file, why string, s stamp) {
+	d := &dump{file: f, stamp: s, failure: why}
 	if at, _, _ := nameTime(path.Base(f.path)); at == 0 && s.pod == "" {
-		r.passOver(f, why, false)
-		return
+		r.strays = append(r.strays, d)
+	} else {
+		r.dumps = append(r.dumps, d)
 	}
-	r.dumps = append(r.dumps, &dump{file: f, stamp: s, failure: why})
 }

@@ -51,22 +51,23 @@ func (r *reader) plainText(f file, content io.Reader) error {
 	} else if err != nil {
 		return err
 	}
-	run := fmt.Sprintf("%x", digest.Sum64())
 	switch {
 	case dumps.samples > 0:
 		if junk > 0 {
 			r.pages.junkLines += junk
 			r.pages.junkFiles = append(r.pages.junkFiles, f.path)
 		}
-		return dumps.finish(run)
+		return dumps.finish(fmt.Sprintf("%x", digest.Sum64()))
 	case log.lines > 0:
-		r.addLog(f, log, run)
+		r.addLog(f, log)
 	case vllmLog:
 		r.passOver(f, "a vLLM log holds no token counts; save /metrics before and after the run, or use tierstat record", true)
 	case dumps.others > 0 && dumps.others >= junk:
 		dumps.noCounters()
 	case html:
 		r.failedDump(f, "an HTML page, not metrics", dumps.current.stamp)
+	case junk == 0:
+		r.failedDump(f, "only comments; if its line breaks were lost, save it again", dumps.current.stamp)
 	default:
 		r.failedDump(f, text.Plural(junk, "line")+", none of them a metric", dumps.current.stamp)
 	}

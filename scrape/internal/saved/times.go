@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tierstat/internal/history"
+	"tierstat/internal/when"
 )
 
 // dateLayouts are what date(1), PowerShell, HTTP and scripts commonly write. Without a zone, a time is local.
@@ -48,29 +49,11 @@ func lineTime(line string) (history.Time, bool) {
 	}
 	for _, layout := range dateLayouts {
 		if t, err := time.ParseInLocation(layout, s, time.Local); err == nil {
-			return plausible(t.Add(-zoneShift(t)))
+			t, _ = when.Zoned(t) // unknownZone tells of the others
+			return plausible(t)
 		}
 	}
 	return 0, false
-}
-
-// zoneHours are the abbreviations that mean one thing. Go knows only those of the local zone, and takes others for UTC.
-var zoneHours = map[string]int{
-	"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CDT": -5, "EST": -5, "EDT": -4, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2,
-	"EET": 2, "EEST": 3, "IDT": 3, "MSK": 3, "HKT": 8, "AWST": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
-}
-
-// zoneShift is the offset of a zone that the time library has read as UTC.
-func zoneShift(t time.Time) time.Duration {
-	name, offset := t.Zone()
-	if offset != 0 {
-		return 0
-	}
-	hours, err := strconv.Atoi(name) // such as +03
-	if err != nil {
-		hours = zoneHours[name]
-	}
-	return time.Duration(hours) * time.Hour
 }
 
 var ambiguousZone = regexp.MustCompile(`\b(CST|IST|AST)\b`)
