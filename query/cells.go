@@ -160,7 +160,7 @@ func (y *tally) add(move walk.Move) {
 	if move.Span.To == 0 {
 		return
 	}
-	if move.Baseline && move.Span.Length() > 0 {
+	if move.Baseline && move.Span.Length() > time.Millisecond { // a lone dump stands a millisecond after its zeros
 		common.Gap = true
 		common.Silent += move.Span.Length()
 	}

@@ -42,7 +42,7 @@ func (s *Store) Import(ctx context.Context, source history.Source) (added []stri
 		if !entries[0].Tried.Real() && slices.Contains(s.manifest.Load().Imports, opening) {
 			return nil, fmt.Errorf("the store already holds a %s that begins as this one does, and the same traffic must not count twice: import into another --store", target.Name)
 		}
-		if target, err = s.fitIn(ctx, target, entries); err != nil {
+		if target, entries, err = s.fitIn(ctx, target, entries); err != nil {
 			return nil, err
 		}
 		timed := entries[0].Tried.Real()
@@ -116,8 +116,8 @@ func digestOf(name string, entries []history.Entry) string {
 	return fmt.Sprintf("%016x", digest.Sum64())
 }
 
-// fitIn settles what becomes of a target whose name the store already has. It may rewrite the entries.
-func (s *Store) fitIn(ctx context.Context, target history.Target, entries []history.Entry) (history.Target, error) {
+// fitIn settles what becomes of a target whose name the store already has, and of its entries.
+func (s *Store) fitIn(ctx context.Context, target history.Target, entries []history.Entry) (history.Target, []history.Entry, error) {
 	m, name := s.manifest.Load(), target.Name
 	first, last := entries[0].Tried, entries[len(entries)-1].Tried
 	for n := 2; ; n++ {
@@ -127,19 +127,19 @@ func (s *Store) fitIn(ctx context.Context, target history.Target, entries []hist
 		}
 		held, err := s.Read(ctx, []history.Request{{Target: target.Name, Times: []history.Time{first - 1, last, history.Forever}}})
 		if err != nil {
-			return target, err
+			return target, nil, err
 		}
 		known, before, during, latest := m.Targets[i], held[0][0], held[0][1], held[0][2]
 		if first.Real() && (during.Tried >= first || before.Tried.Real() && latest.Tried > last && known.Interval == 0) {
-			return target, fmt.Errorf("the store already holds %s at the time of these files, and the same traffic must not count twice: "+
+			return target, nil, fmt.Errorf("the store already holds %s at the time of these files, and the same traffic must not count twice: "+
 				"import into another --store, or name the files with NAME=PATH", target.Name)
 		}
-		if first.Real() && known.Origin == history.Dumps && target.Origin == history.Dumps && sameModel(before.Page, entries[0].Page) && before.Tried.Real() {
-			// Later dumps of the same server carry on from the earlier ones.
-			tracker := history.NewTracker(known, before)
-			for i, e := range entries {
-				entries[i], tracker = tracker.Next(history.Scrape{At: e.Tried, Page: e.Page, Failure: e.Failure})
-			}
+		pages := entries
+		if target.Origin == history.Lifetime {
+			pages = entries[len(entries)-1:] // without the zeros that it counts from
+		}
+		if first.Real() && before.Tried.Real() && dumped(known) && dumped(target) && sameModel(before.Page, pages[0].Page) {
+			target.Origin, entries = history.Dumps, carryOn(known, before, pages)
 			break
 		}
 		target.Name = fmt.Sprintf("%s-%d", name, n)
@@ -149,5 +149,19 @@ func (s *Store) fitIn(ctx context.Context, target history.Target, entries []hist
 			e.Events[i].Target = target.Name
 		}
 	}
-	return target, nil
+	return target, entries, nil
+}
+
+func dumped(t history.Target) bool { return t.Origin == history.Dumps || t.Origin == history.Lifetime }
+
+// carryOn rewrites later dumps of a server to follow the last that the store holds.
+func carryOn(known history.Target, last history.Point, entries []history.Entry) []history.Entry {
+	tracker := history.NewTracker(known, last)
+	for i, e := range entries {
+		entries[i], tracker = tracker.Next(history.Scrape{At: e.Tried, Page: e.Page, Failure: e.Failure})
+	}
+	if known.Origin == history.Lifetime { // its one dump is now the first of several, and no longer counts from zero
+		entries[0].Events = slices.Insert(entries[0].Events, 0, history.Event{At: last.At, Kind: history.Baseline})
+	}
+	return entries
 }

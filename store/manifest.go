@@ -18,7 +18,7 @@ import (
 
 const (
 	formatVersion = 1
-	manifestName  = "tierstat.json"
+	manifestName  = history.ManifestName
 )
 
 // manifest is what a store knows beside its samples. It is replaced whole, never changed in place.

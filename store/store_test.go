@@ -256,6 +256,18 @@ func TestPromtoolDumpsAFinishedStore(t *testing.T) {
 	kit.Expect(t, kit.Total(t, read(t, dir)), want(29))
 }
 
+func TestDumpsImportedOneAtATimeGiveTheirIncrease(t *testing.T) {
+	r := startRecorder(t, t.TempDir(), kit.Start, 0)
+	defer r.finish()
+	for i, c := range []struct{ count, total int }{{100, 100}, {110, 10}, {125, 25}} {
+		at, one := kit.Start.Add(time.Duration(i-5)*time.Minute), &history.Memory{}
+		one.Fill(history.Target{Name: "b", Origin: history.Lifetime}, []history.Scrape{{At: at - 1}, {At: at, Page: kit.Scrapes(t, page(c.count))[0].Page}})
+		_, err := r.Import(t.Context(), one)
+		kit.Must(t, err)
+		kit.Expect(t, kit.Total(t, r), want(c.total))
+	}
+}
+
 func TestImport(t *testing.T) {
 	dumps := func(name string, first history.Time, counts ...int) history.Source {
 		memory := &history.Memory{}
