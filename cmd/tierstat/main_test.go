@@ -16,6 +16,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -147,6 +148,33 @@ func TestSnapshotsAddUpAcrossAKill(t *testing.T) {
 	snapshots, err := os.ReadFile(filepath.Join(h.dir, "rows.csv"))
 	if kit.Must(t, err); promptTokens(rows(t, snapshots)) != 520 || len(rows(t, snapshots)) < 3 || promptTokens(h.report()) != 520 {
 		t.Errorf("the store has %v; the snapshots are\n%s", h.report(), snapshots)
+	}
+}
+
+func TestTheCommandWaitsForAFailedBaselineToBeTriedAgain(t *testing.T) {
+	h := newHome(t)
+	server := kit.Serve(t, kit.Down, served(100), served(150))
+	out, err := h.command("tierstat", "record", server.URL, "--interval", "1h", "--", "true").CombinedOutput()
+	if kit.Must(t, err); !bytes.Contains(out, []byte("0 of 50")) || bytes.Contains(out, []byte("not counted")) {
+		t.Errorf("record said:\n%s", out)
+	}
+}
+
+func TestAStalledPipeDoesNotOutlastASignal(t *testing.T) {
+	t.Parallel()
+	h, server := newHome(t), kit.Serve(t, served(1))
+	unread, pipe, err := os.Pipe()
+	kit.Must(t, errors.Join(err, pipe.SetWriteDeadline(time.Now().Add(100*time.Millisecond))))
+	_, _ = pipe.Write(make([]byte, 4<<20)) // it ends when the pipe is full
+	var log bytes.Buffer
+	recorder := h.command("tierstat", "record", server.URL, "--interval", "20ms", "--every", "20ms", "--snapshots", "-")
+	recorder.Stdout, recorder.Stderr = pipe, &log
+	kit.Must(t, recorder.Start())
+	server.AwaitScrapes(t, 5)
+	kit.Must(t, recorder.Process.Signal(syscall.SIGTERM))
+	_ = recorder.Wait()
+	if kit.Must(t, errors.Join(pipe.Close(), unread.Close())); !strings.Contains(log.String(), "stopped reading") || len(h.report()) != 1 {
+		t.Errorf("record said:\n%s", &log)
 	}
 }
 

@@ -3,7 +3,6 @@ package headless
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"tierstat/config"
-	"tierstat/internal/engine"
 	"tierstat/internal/figure"
 	"tierstat/internal/history"
 	"tierstat/internal/report"
@@ -50,6 +48,9 @@ func Record(ctx context.Context, c config.Config, console *session.Console, comm
 	if err != nil {
 		return result, err
 	}
+	if err := session.CheckOutput(c.Output, c.Snapshots); err != nil {
+		return result, err
+	}
 	snapshots, err := openSnapshots(c, console)
 	if err != nil {
 		return result, err
@@ -71,8 +72,9 @@ func Record(ctx context.Context, c config.Config, console *session.Console, comm
 	console.Note("recording to " + r.Dir)
 
 	deadline := time.Now().Add(c.Duration)
+	var unready []string
 	if r.from = r.Began; child != nil {
-		r.from = max(r.from, r.Scraper.AwaitFirst(ctx))
+		unready = r.takeBaseline(ctx)
 	}
 	snapshots.start(steady, r)
 	switch {
@@ -83,11 +85,12 @@ func Record(ctx context.Context, c config.Config, console *session.Console, comm
 			return result, err
 		}
 		r.settle(ctx)
+		r.noteLateBaselines(unready)
 	default:
 		r.wait(ctx, deadline)
 	}
 	span := history.Span{From: r.from, To: max(r.from, r.Scraper.ScrapeNow(steady))}
-	snapshots.finish(steady, span.To)
+	snapshots.finish(ctx, span.To)
 
 	if unanswered := r.Unanswered(); unanswered != nil {
 		if child == nil && ctx.Err() == nil {
@@ -172,33 +175,4 @@ func (r *run) summarize(ctx context.Context, span history.Span) (expected bool, 
 		gate.Check(row)
 	}
 	return gate.Passed(), err
-}
-
-const (
-	settlePoll = 250 * time.Millisecond
-	// settledAfter is how long the counters must stand still.
-	settledAfter = time.Second
-)
-
-// settle waits for counters that lag the command's last response. Other traffic can keep them moving, so it is bounded.
-func (r *run) settle(ctx context.Context) {
-	last, stillSince := r.Scraper.ScrapeNow(ctx), time.Now()
-	for deadline := time.Now().Add(r.config.Settle); time.Since(stillSince) < settledAfter; {
-		if time.Now().After(deadline) {
-			if r.config.Settle >= settledAfter {
-				r.console.Note("the counters were still moving " + text.Duration(r.config.Settle) + " after the command; the figures may include other traffic")
-			}
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(settlePoll):
-		}
-		now := r.Scraper.ScrapeNow(ctx)
-		row, err := query.Total(ctx, r, query.Query{Span: history.Span{From: last, To: now}, Load: true, Audit: &figure.Audit{}})
-		if last = cmp.Or(now, last); err != nil || row.Prompt() > 0 || row.Cached() > 0 || row.Load.Of(engine.Generated) > 0 || row.Load.Of(engine.Waiting) > 0 {
-			stillSince = time.Now()
-		}
-	}
 }

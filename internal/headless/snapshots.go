@@ -36,13 +36,18 @@ type snapshots struct {
 	failure            error
 	stop               context.CancelFunc
 	running            sync.WaitGroup
+	// abandoned is closed when a reader that has stalled is no longer waited for.
+	abandoned chan struct{}
 }
 
 func openSnapshots(c config.Config, console *session.Console) (*snapshots, error) {
 	if c.Snapshots == "" {
 		return nil, nil
 	}
-	s := &snapshots{out: console.Out, format: report.CSV, stop: func() {}}
+	if strings.HasSuffix(c.Snapshots, ".gz") {
+		return nil, fmt.Errorf("snapshots are appended, so they are not compressed: give --snapshots %s", strings.TrimSuffix(c.Snapshots, ".gz"))
+	}
+	s := &snapshots{out: console.Out, format: report.CSV, stop: func() {}, abandoned: make(chan struct{})}
 	named := report.FormatOf(c.Snapshots)
 	if named == "" {
 		named = c.Format
@@ -123,6 +128,9 @@ func (s *snapshots) write(ctx context.Context, to history.Time) {
 	if to <= s.written {
 		return
 	}
+	if info, err := s.file.Stat(); err == nil && info.Mode().IsRegular() { // it may have been rotated by truncation
+		s.size, s.headed = info.Size(), info.Size() > 0
+	}
 	c := s.run.config
 	var rows bytes.Buffer
 	w := report.NewRowWriter(&rows, s.format, nil)
@@ -133,7 +141,7 @@ func (s *snapshots) write(ctx context.Context, to history.Time) {
 	q := query.Query{Span: history.Span{From: s.written, To: to}, NotBefore: s.notBefore, By: c.By, Ledger: c.Ledger, CutAtMarks: true}
 	err := errors.Join(query.Each(ctx, s.run, q, w.Write), w.Close())
 	if err == nil {
-		if _, err = s.out.Write(rows.Bytes()); err != nil && s.file != nil {
+		if err = s.send(rows.Bytes()); err != nil && s.file != nil {
 			_ = s.file.Truncate(s.size) // no half row; a pipe has no length to mend
 		}
 	}
@@ -142,19 +150,44 @@ func (s *snapshots) write(ctx context.Context, to history.Time) {
 	}
 	if err == nil {
 		s.written, s.headed, s.size = to, true, s.size+int64(rows.Len())
-	} else if s.failure == nil {
+	} else if s.failure == nil && !errors.Is(err, errStalled) {
 		s.run.console.Note("cannot write snapshots, and will try again: " + err.Error())
 	}
 	s.failure = err
 }
 
+var errStalled = errors.New("their reader has stopped reading")
+
+// send writes, unless a full pipe blocks it for longer than the recording will wait.
+func (s *snapshots) send(rows []byte) error {
+	if errors.Is(s.failure, errStalled) {
+		return errStalled
+	}
+	written := make(chan error, 1)
+	go func() {
+		_, err := s.out.Write(rows)
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		return err
+	case <-s.abandoned:
+		return errStalled
+	}
+}
+
+// stalledAfter is how long the last rows may take once the recording has been interrupted.
+const stalledAfter = 5 * time.Second
+
 // finish writes the last, shorter step.
 func (s *snapshots) finish(ctx context.Context, to history.Time) {
-	if s != nil {
-		s.stop()
-		s.running.Wait()
-		s.write(ctx, to)
+	if s == nil {
+		return
 	}
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stalledAfter, func() { close(s.abandoned) }) })()
+	s.stop()
+	s.running.Wait()
+	s.write(context.WithoutCancel(ctx), to)
 }
 
 func (s *snapshots) close() (err error) {

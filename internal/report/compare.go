@@ -131,6 +131,9 @@ func CompareWarnings(sides []Side) []string {
 		if s.Total.Suspect {
 			warnings = append(warnings, s.Name+" is suspect: its counters are wrong; tierstat audit says how")
 		}
+		if s.Total.Gap {
+			warnings = append(warnings, s.Name+" has a gap in its scrapes, so it may lack traffic of the run or hold other traffic")
+		}
 		if s.Total.Estimated {
 			warnings = append(warnings, "the tier split of "+s.Name+" is estimated")
 		}

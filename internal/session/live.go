@@ -90,6 +90,7 @@ func Record(ctx context.Context, c config.Config, hooks Hooks) (_ *Live, err err
 		return nil, err
 	}
 	l.Resumed = held.Span.To != 0
+	warnOfNewSettings(held.Targets, c.Targets, hooks.Warn)
 	if c.RemoteWrite != "" {
 		if l.forwarder, err = remote.NewForwarder(remote.Server{URL: c.RemoteWrite, HTTP: c.RemoteWriteHTTP, Tenant: c.Tenant}, hooks.Warn); err != nil {
 			return nil, err
@@ -108,6 +109,22 @@ func Record(ctx context.Context, c config.Config, hooks Hooks) (_ *Live, err err
 		return nil, err
 	}
 	return l, l.store.Serve(l.Recording, l.Scraper.Mark)
+}
+
+// warnOfNewSettings says when a setting, which holds for a target's whole history, is about to change.
+func warnOfNewSettings(held []history.Target, specs []endpoint.Spec, warn func(string)) {
+	for _, spec := range specs {
+		i, found := slices.BinarySearchFunc(held, spec.Label(), func(t history.Target, name string) int { return strings.Compare(t.Name, name) })
+		if !found || warn == nil {
+			continue
+		}
+		for _, s := range []struct{ name, was, is string }{{"role", held[i].Role, spec.Role}, {"external_tier", held[i].ExternalTier, spec.ExternalTier}} {
+			if s.was != "" && s.is != "" && s.was != s.is {
+				warn(fmt.Sprintf("the %s of %s changes from %s to %s, for its earlier runs in this store too; a new target name or --store keeps runs apart",
+					s.name, spec.Label(), s.was, s.is))
+			}
+		}
+	}
 }
 
 // Close stops scraping and seals the store.

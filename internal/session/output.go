@@ -8,7 +8,29 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
+
+// CheckOutput finds out before a long run that its output file will not do. Other is a file that the run also writes.
+func CheckOutput(path, other string) error {
+	if path == "" || path == "-" {
+		return nil
+	}
+	absolute, _ := filepath.Abs(path) // it fails only without a current folder, which the next check finds
+	if same, _ := filepath.Abs(other); absolute == same && other != "" {
+		return fmt.Errorf("-o %s would overwrite the snapshots: choose another name", path)
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("-o %s is a folder: give a file", path)
+	} else if err == nil {
+		return nil
+	}
+	if err := unix.Access(filepath.Dir(path), unix.W_OK); err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return nil
+}
 
 // WriteTo hands write the output file, or standard output. A file is replaced
 // only once it is whole, and is compressed if its name ends in .gz.
