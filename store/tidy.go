@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -27,6 +28,7 @@ func (s *Store) tidyLoop(ctx context.Context) {
 		if err = errors.Join(err, s.sealRetired()); err == nil {
 			err = s.merge(ctx)
 		}
+		debug.FreeOSMemory() // or the heap would first grow to fit the block writer's buffers
 		retry := time.Hour
 		if err != nil && ctx.Err() == nil {
 			retry = 5 * time.Second
@@ -48,6 +50,7 @@ func (s *Store) tidyLoop(ctx context.Context) {
 
 // compactor reserves about the room that a block will take, where the library would reserve 512 MiB.
 func compactor(ctx context.Context, expectedBytes int64) (*tsdb.LeveledCompactor, error) {
+	debug.FreeOSMemory() // it takes 29 MiB of buffers for each block, which need not come on top of the last one's
 	return tsdb.NewLeveledCompactorWithOptions(ctx, nil, quiet, []int64{1}, nil, tsdb.LeveledCompactorOptions{
 		MaxBlockChunkSegmentSize: min(max(expectedBytes, 64<<10), 256<<20), EnableOverlappingCompaction: true,
 	})
