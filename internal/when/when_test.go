@@ -19,7 +19,7 @@ func TestMoments(t *testing.T) {
 		"23:30": local(2, 23, 30), "1:15": local(3, 1, 15), "2:30am": local(3, 2, 30), "21:00": local(2, 21, 0),
 		"2026-03-03": local(3, 0, 0), "2026-03-03 01:05": local(3, 1, 5),
 		"2026-03-02T12:00:00+02:00": time.Unix(1772445600, 0), "1772445600": time.Unix(1772445600, 0),
-		"2026-03-02 19:00:00 JST": time.Unix(1772445600, 0), "2026-03-02 10:00:00 UTC": time.Unix(1772445600, 0),
+		"2026-03-02 19:00:00 JST": time.Unix(1772445600, 0), "2026-03-02 10:00 UTC": time.Unix(1772445600, 0),
 	} {
 		m, err := Parse(typed)
 		if got := m.In(recording, now).Std(); err != nil || !got.Equal(want) {

@@ -99,7 +99,7 @@ func (r *reader) orderWithoutTimes(dumps []*dump, name string) {
 	for _, d := range dumps {
 		files = append(files, path.Base(d.path))
 	}
-	r.Note(fmt.Sprintf("the dumps of %s have no times that tell them apart, so they are ordered by %s: %s", name, how, text.List(slices.Compact(files))))
+	r.Note(fmt.Sprintf("the dumps of %s have no distinct times, so they are ordered by %s: %s", name, how, text.List(slices.Compact(files))))
 
 	first, last := dumps[0], dumps[len(dumps)-1]
 	_, firstIsEarly, firstSays := withoutMoment(stem(first.path))

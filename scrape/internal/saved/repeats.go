@@ -57,7 +57,7 @@ func (w *witness) repeats(better *witness) bool {
 	switch {
 	case a.name != b.name, a.pod != b.pod && a.pod != "" && b.pod != "": // they are said to be different servers
 		return false
-	case len(w.dumps) == len(better.dumps) && stem(path.Base(a.path)) != stem(path.Base(b.path)): // as replicas' dumps look
+	case len(w.dumps) == len(better.dumps) && a.appended == b.appended && stem(path.Base(a.path)) != stem(path.Base(b.path)): // as replicas' dumps look
 		return false
 	case w.to == better.from && w.from != w.to || w.from == better.to && better.from != better.to: // one carries on from the other
 		return false
