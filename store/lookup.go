@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"sort"
 	"sync"
 
 	"github.com/prometheus/common/model"
@@ -194,11 +193,7 @@ func (l *lookup) fillPages(w *workspace, refs []storage.SeriesRef, r history.Req
 			continue
 		}
 		for row, i := range open {
-			t, value := c.lastUpTo(points[i].At)
-			if t != points[i].At {
-				value = math.NaN()
-			}
-			values[row*width+len(layout.Series)] = value
+			values[row*width+len(layout.Series)] = c.at(points[i].At)
 		}
 		if c.err != nil {
 			return c.err
@@ -209,44 +204,4 @@ func (l *lookup) fillPages(w *workspace, refs []storage.SeriesRef, r history.Req
 		points[i].Page = history.Page{Layout: layout, Values: values[row*width:][:len(layout.Series)]}
 	}
 	return nil
-}
-
-// cursor moves forward through one series. It is valid until the workspace's next one.
-type cursor struct {
-	*workspace
-	chunks  tsdb.ChunkReader
-	current int
-	t       history.Time
-	value   float64
-	more    bool // the iterator stands on a sample after t
-	err     error
-}
-
-func (l *lookup) cursor(w *workspace, ref storage.SeriesRef) (cursor, labels.Labels, error) {
-	err := l.index.Series(ref, &w.builder, &w.metas)
-	return cursor{workspace: w, chunks: l.chunks, current: -1}, w.builder.Labels(), err
-}
-
-// lastUpTo returns the last sample at or before t; its time is zero if there is none.
-func (c *cursor) lastUpTo(t history.Time) (history.Time, float64) {
-	i := sort.Search(len(c.metas), func(i int) bool { return c.metas[i].MinTime > int64(t) }) - 1
-	if i > c.current && c.err == nil {
-		var chunk chunkenc.Chunk
-		if chunk, _, c.err = c.chunks.ChunkOrIterable(c.metas[i]); c.err != nil {
-			return 0, 0
-		}
-		c.current, c.it = i, chunk.Iterator(c.it)
-		c.more = c.it.Next() != chunkenc.ValNone
-	}
-	for c.more {
-		next, value := c.it.At()
-		if next > int64(t) {
-			break
-		}
-		c.t, c.value = history.Time(next), value
-		if c.more = c.it.Next() != chunkenc.ValNone; !c.more {
-			c.err = c.it.Err()
-		}
-	}
-	return c.t, c.value
 }
