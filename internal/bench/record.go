@@ -138,10 +138,16 @@ func (b *bench) steady() {
 	f, stop := b.serve(200)
 	defer stop()
 	scrapers := []*exec.Cmd{b.started(b.tierstat, "record", "--targets-file", "targets.json", "--store", "steady"), b.prometheus(f), b.victoria(f)}
-	time.Sleep(length)
-	for _, cmd := range scrapers {
-		result("record 200 targets for 25 minutes: "+filepath.Base(cmd.Path), "%.1f%% of a core, %.0f MiB",
-			100*cpuTime(cmd.Process.Pid).Seconds()/length.Seconds(), memory(cmd.Process.Pid, "VmHWM"))
+	resident := make([][]float64, len(scrapers))
+	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(time.Second) {
+		for i, cmd := range scrapers {
+			resident[i] = append(resident[i], memory(cmd.Process.Pid, "VmRSS"))
+		}
+	}
+	for i, cmd := range scrapers {
+		slices.Sort(resident[i])
+		result("record 200 targets for 25 minutes: "+filepath.Base(cmd.Path), "%.1f%% of a core, median %.0f MiB, peak %.0f MiB",
+			100*cpuTime(cmd.Process.Pid).Seconds()/length.Seconds(), resident[i][len(resident[i])/2], memory(cmd.Process.Pid, "VmHWM"))
 		check(cmd.Process.Signal(os.Interrupt))
 		check(cmd.Wait())
 	}
