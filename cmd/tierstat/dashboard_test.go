@@ -124,7 +124,7 @@ const (
 func demoHome(t *testing.T) home {
 	h, recording := newHome(t), &history.Recording{Keeper: &history.Memory{}}
 	var exported bytes.Buffer
-	kit.Must(t, demo.New().Backfill(t.Context(), recording, kit.Start))
+	kit.Must(t, demo.New("127.0.0.1:9400").Backfill(t.Context(), recording, func() history.Time { return kit.Start }))
 	kit.Must(t, report.WriteOpenMetrics(t.Context(), &exported, recording, history.Span{}))
 	kit.Must(t, os.WriteFile(filepath.Join(h.dir, "demo"), exported.Bytes(), 0o644))
 	return h

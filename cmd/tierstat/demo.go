@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -31,14 +32,14 @@ func (a *app) demo(ctx context.Context, c config.Config, _ []string) error {
 	if err := a.needTerminal("tierstat demo --listen 127.0.0.1:9400, and then record or report"); err != nil && c.Listen == "" {
 		return err
 	}
-	fleet := demo.New()
-	recording := &history.Recording{Keeper: &history.Memory{Window: watchWindow}}
-	if err := fleet.Backfill(ctx, recording, recording.Now()); err != nil {
-		return err
-	}
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", cmp.Or(c.Listen, "127.0.0.1:0"))
 	if err != nil {
 		return fmt.Errorf("%w; give --listen a free HOST:PORT", err)
+	}
+	fleet := demo.New(listener.Addr().String())
+	recording := &history.Recording{Keeper: &history.Memory{Window: watchWindow}}
+	if err := fleet.Backfill(ctx, recording, recording.Now); err != nil {
+		return errors.Join(err, listener.Close())
 	}
 	targets, stop := fleet.Serve(listener)
 	defer stop()

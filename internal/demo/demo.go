@@ -29,20 +29,23 @@ const (
 // Demo is the fleet and its script.
 type Demo struct {
 	fleet   *sim.Fleet
+	host    string
 	elapsed time.Duration
 }
 
-// New returns the fleet, cold.
-func New() *Demo {
+// New returns the fleet, cold, as it will be served at HOST:PORT.
+func New(host string) *Demo {
 	full := sim.Spec{Dialect: sim.VLLMTiers, DeviceBlocks: 420, HostBlocks: 2000, DiskBlocks: 6000, Peers: true, Remote: true}
 	gpu1, gpu2 := full, full
 	gpu1.Name, gpu2.Name = "gpu-1", "gpu-2"
-	return &Demo{fleet: sim.New(7, 24, gpu1, gpu2,
+	return &Demo{host: host, fleet: sim.New(7, 24, gpu1, gpu2,
 		sim.Spec{Name: "gpu-3", Dialect: sim.VLLMSource, Fault: sim.WaitingRecounted, DeviceBlocks: 420, HostBlocks: 2000},
 		sim.Spec{Name: "sgl-1", Dialect: sim.SGLangPrefill, DeviceBlocks: 520, HostBlocks: 2400, Remote: true},
 		sim.Spec{Name: "sgl-2", Dialect: sim.SGLangRequest, DeviceBlocks: 520, HostBlocks: 400, DiskBlocks: 6000},
 	)}
 }
+
+func (d *Demo) url(replica string) string { return "http://" + d.host + "/" + replica + "/metrics" }
 
 func (d *Demo) advance(by time.Duration) {
 	d.fleet.Advance(by)
@@ -57,19 +60,19 @@ func (d *Demo) advance(by time.Duration) {
 	}
 }
 
-// Backfill runs the fleet through the minutes before a time, and records its pages as if they had been scraped.
-func (d *Demo) Backfill(ctx context.Context, recording *history.Recording, until history.Time) error {
+// Backfill runs the fleet through the minutes up to now, and records its pages as if they had been scraped.
+func (d *Demo) Backfill(ctx context.Context, recording *history.Recording, now func() history.Time) error {
 	var targets []history.Target
 	for _, r := range d.fleet.Replicas {
-		targets = append(targets, history.Target{Name: r.Name, Origin: history.Scraped, Interval: time.Second})
+		targets = append(targets, history.Target{Name: r.Name, Origin: history.Scraped, Address: d.url(r.Name), Interval: time.Second})
 	}
 	writers, err := recording.Open(ctx, targets...)
 	if err != nil {
 		return err
 	}
 	parsers := make([]scrape.Parser, len(targets))
-	start := until.Floor(time.Second).Add(-Past)
-	for d.elapsed < Past {
+	start := now().Floor(time.Second).Add(-Past)
+	for start.Add(d.elapsed+time.Second) <= now() { // its own time too, or the demo would open with a gap
 		d.advance(time.Second)
 		for i, r := range d.fleet.Replicas {
 			s := history.Scrape{At: start.Add(d.elapsed), Failure: endpoint.Status(http.StatusServiceUnavailable)}
@@ -105,7 +108,7 @@ func (d *Demo) Serve(listener net.Listener) (targets []endpoint.Spec, stop func(
 		}
 	})
 	for _, r := range d.fleet.Replicas {
-		targets = append(targets, endpoint.Spec{Name: r.Name, URL: "http://" + listener.Addr().String() + "/" + r.Name + "/metrics"})
+		targets = append(targets, endpoint.Spec{Name: r.Name, URL: d.url(r.Name)})
 	}
 	return targets, func() {
 		close(done)
