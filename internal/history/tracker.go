@@ -123,32 +123,27 @@ func (p Page) samples() map[uint64]sample {
 // Lacks reports whether p is missing a counter that had moved in before, while
 // showing no other sign of a restart. A page cut at the end of a line looks like that.
 func (p Page) Lacks(before Page) bool {
-	if onlyRose(before, p) {
-		return false
-	}
-	lacks, now := false, p.samples()
-	for key, was := range before.samples() {
-		is, present := now[key]
-		if present && was.resetTo(is.value) {
-			return false
-		}
-		lacks = lacks || !present && was.value > 0
-	}
-	return lacks
+	reset, missing := p.setbacks(before)
+	return missing && !reset
 }
 
 // Restarted reports whether a counter of p is lower than in before, or the process is another.
 func (p Page) Restarted(before Page) bool {
+	reset, _ := p.setbacks(before)
+	return reset
+}
+
+func (p Page) setbacks(before Page) (reset, missing bool) {
 	if onlyRose(before, p) {
-		return false
+		return false, false
 	}
 	now := p.samples()
 	for key, was := range before.samples() {
-		if is, present := now[key]; present && was.resetTo(is.value) {
-			return true
-		}
+		is, present := now[key]
+		reset = reset || present && was.resetTo(is.value)
+		missing = missing || !present && was.value > 0
 	}
-	return false
+	return reset, missing
 }
 
 func (s sample) resetTo(value float64) bool {
