@@ -26,8 +26,6 @@ type snapshots struct {
 	out    io.Writer
 	file   *os.File
 	format report.Format
-	// size is that of the file's whole rows.
-	size   int64
 	headed bool
 
 	run *run
@@ -76,14 +74,13 @@ func (s *snapshots) resume() error {
 	if err != nil || info.Size() == 0 {
 		return err
 	}
-	s.size, s.headed = info.Size(), true
 	var opening bytes.Buffer
 	if opening.WriteString(`{"from": `); s.format == report.CSV {
 		opening.Reset()
 		err = report.WriteRows(report.NewRowWriter(&opening, report.CSV, nil))
 	}
 	first, _ := bufio.NewReader(io.NewSectionReader(s.file, 0, 64<<10)).ReadString('\n')
-	tail, readErr := io.ReadAll(io.NewSectionReader(s.file, max(0, s.size-64<<10), 64<<10))
+	tail, readErr := io.ReadAll(io.NewSectionReader(s.file, max(0, info.Size()-64<<10), 64<<10))
 	if errors.Join(err, readErr) != nil || !bytes.HasSuffix(tail, []byte("\n")) || !strings.HasPrefix(first, opening.String()) {
 		return errors.ErrUnsupported
 	}
@@ -128,8 +125,10 @@ func (s *snapshots) write(ctx context.Context, to history.Time) {
 	if to <= s.written {
 		return
 	}
-	if info, err := s.file.Stat(); err == nil && info.Mode().IsRegular() { // it may have been rotated by truncation
-		s.size, s.headed = info.Size(), info.Size() > 0
+	before, err := s.file.Stat()
+	regular := err == nil && before.Mode().IsRegular()
+	if regular { // it may have been rotated by truncation
+		s.headed = before.Size() > 0
 	}
 	c := s.run.config
 	var rows bytes.Buffer
@@ -139,17 +138,17 @@ func (s *snapshots) write(ctx context.Context, to history.Time) {
 		w = report.NewCSVAppender(&rows)
 	}
 	q := query.Query{Span: history.Span{From: s.written, To: to}, NotBefore: s.notBefore, By: c.By, Ledger: c.Ledger, CutAtMarks: true}
-	err := errors.Join(query.Each(ctx, s.run, q, w.Write), w.Close())
+	err = errors.Join(query.Each(ctx, s.run, q, w.Write), w.Close())
 	if err == nil {
-		if err = s.send(rows.Bytes()); err != nil && s.file != nil {
-			_ = s.file.Truncate(s.size) // no half row; a pipe has no length to mend
+		if err = s.send(rows.Bytes()); err != nil && regular {
+			_ = s.file.Truncate(before.Size()) // no half row; a pipe has no length to mend
 		}
 	}
 	if errors.Is(err, syscall.EPIPE) { // the reader has had enough
 		s.out, err = io.Discard, nil
 	}
 	if err == nil {
-		s.written, s.headed, s.size = to, true, s.size+int64(rows.Len())
+		s.written, s.headed = to, true
 	} else if s.failure == nil && !errors.Is(err, errStalled) {
 		s.run.console.Note("cannot write snapshots, and will try again: " + err.Error())
 	}
