@@ -121,7 +121,7 @@ func (s *Store) fitIn(ctx context.Context, target history.Target, entries []hist
 	m, name := s.manifest.Load(), target.Name
 	first, last := entries[0].Tried, entries[len(entries)-1].Tried
 	for n := 2; ; n++ {
-		i, taken := m.find(target.Name)
+		i, taken := history.FindTarget(m.Targets, target.Name)
 		if !taken {
 			break
 		}

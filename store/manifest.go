@@ -93,14 +93,10 @@ func (m manifest) write(dir string) error {
 	return fileutil.Rename(f.Name(), path)
 }
 
-func (m manifest) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(m.Targets, name, func(t history.Target, name string) int { return cmp.Compare(t.Name, name) })
-}
-
 func (m manifest) withTargets(targets []history.Target) manifest {
 	m.Targets = slices.Clone(m.Targets)
 	for _, t := range targets {
-		if i, found := m.find(t.Name); found {
+		if i, found := history.FindTarget(m.Targets, t.Name); found {
 			m.Targets[i] = m.Targets[i].Updated(t)
 		} else {
 			m.Targets = slices.Insert(m.Targets, i, t)

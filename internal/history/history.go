@@ -103,6 +103,11 @@ func (t Target) Updated(newer Target) Target {
 	return newer
 }
 
+// FindTarget returns where a name is, or belongs, among targets that are sorted by name.
+func FindTarget(targets []Target, name string) (i int, found bool) {
+	return slices.BinarySearchFunc(targets, name, func(t Target, name string) int { return cmp.Compare(t.Name, name) })
+}
+
 // ManifestName is the file by which a store's folder is known.
 const ManifestName = "tierstat.json"
 

@@ -114,7 +114,7 @@ func Record(ctx context.Context, c config.Config, hooks Hooks) (_ *Live, err err
 // warnOfNewSettings says when a setting, which holds for a target's whole history, is about to change.
 func warnOfNewSettings(held []history.Target, specs []endpoint.Spec, warn func(string)) {
 	for _, spec := range specs {
-		i, found := slices.BinarySearchFunc(held, spec.Label(), func(t history.Target, name string) int { return strings.Compare(t.Name, name) })
+		i, found := history.FindTarget(held, spec.Label())
 		if !found || warn == nil {
 			continue
 		}
